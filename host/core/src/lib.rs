@@ -1,0 +1,1 @@
+//! Facts, verdicts, guardrails and the rules from observed state to effects.

@@ -1,0 +1,1 @@
+//! Loads, checks, chains and calls policy modules.

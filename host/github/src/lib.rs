@@ -1,0 +1,1 @@
+//! Client for GitHub's scale-set service and REST API.

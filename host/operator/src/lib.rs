@@ -1,0 +1,1 @@
+//! Watches, listeners and the carrying out of effects.

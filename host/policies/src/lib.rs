@@ -1,0 +1,1 @@
+//! Policy manifests, their sources and the decision log.
