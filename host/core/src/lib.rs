@@ -1,1 +1,13 @@
 //! Facts, verdicts, guardrails and the rules from observed state to effects.
+//!
+//! Nothing here does I/O, reads a clock or awaits, so a whole fleet can run on a virtual clock through the code
+//! that runs in production.
+
+pub mod decision;
+pub mod guard;
+pub mod time;
+
+pub use time::{Span, Time};
+
+/// Labels, annotations and the like.
+pub type Pairs = std::collections::BTreeMap<String, String>;

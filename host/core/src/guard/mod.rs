@@ -1,0 +1,228 @@
+//! The guardrails that apply to a verdict. Those that apply to effects are in `fleet`.
+//!
+//! [`apply`] is idempotent: a verdict that has passed it passes again with no clamp.
+
+mod metadata;
+mod placement;
+
+use serde::{Deserialize, Serialize};
+
+pub use metadata::{BUSY_LABEL, is_label_value, is_qualified_name};
+
+use crate::Span;
+use crate::decision::{Context, Facts, Verdict, backoff, drift, exit, scale};
+
+/// The shortest wait or timer.
+pub const FLOOR: Span = Span::seconds(1);
+/// The longest wait or timer.
+pub const CEILING: Span = Span::minutes(60);
+/// How long after an exit a policy may go on answering `wait`.
+pub const LONGEST_EXIT_WAIT: Span = Span::minutes(10);
+/// The wait of a set or a deregistration that a policy wanted to give up.
+pub const INSTEAD_OF_GIVING_UP: Span = Span::minutes(5);
+pub const MAX_REASON_BYTES: usize = 256;
+pub const MAX_MEMO_BYTES: usize = 1024;
+
+/// What the administrator allows policies to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Limits {
+    /// Runners in one set, whatever its `maxRunners`.
+    pub max_runners: u32,
+    /// Held pods in one set.
+    pub max_held: u32,
+    pub longest_hold: Span,
+    /// What a policy from a set's namespace may set.
+    pub priority_classes: Vec<String>,
+    pub toleration_keys: Vec<String>,
+    pub metadata_prefixes: Vec<String>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_runners: 20_000,
+            max_held: 20,
+            longest_hold: Span::minutes(24 * 60),
+            priority_classes: Vec::new(),
+            toleration_keys: Vec::new(),
+            metadata_prefixes: Vec::new(),
+        }
+    }
+}
+
+/// Whose policy gave a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// The set's own namespace, which is bound by the administrator's allow-lists.
+    Namespace,
+    /// The operator's namespace, a policy directory, or the stock module.
+    Cluster,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guardrail {
+    MaxRunners,
+    HeldPods,
+    BoundedWait,
+    NoForgottenRegistration,
+    ProtectedMetadata,
+    NamespaceAllowList,
+    WellFormed,
+}
+
+impl Guardrail {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MaxRunners => "max-runners",
+            Self::HeldPods => "held-pods",
+            Self::BoundedWait => "bounded-wait",
+            Self::NoForgottenRegistration => "no-forgotten-registration",
+            Self::ProtectedMetadata => "protected-metadata",
+            Self::NamespaceAllowList => "namespace-allow-list",
+            Self::WellFormed => "well-formed",
+        }
+    }
+}
+
+/// One change that a guardrail made to a verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Clamp {
+    pub guardrail: Guardrail,
+    pub detail: String,
+}
+
+/// Collects clamps, up to a bound, since a module chooses how many things are wrong with its verdict.
+#[derive(Default)]
+struct Clamps(Vec<Clamp>);
+
+impl Clamps {
+    fn add(&mut self, guardrail: Guardrail, mut detail: String) {
+        if self.0.len() < 16 {
+            shorten(&mut detail, MAX_REASON_BYTES);
+            self.0.push(Clamp { guardrail, detail });
+        }
+    }
+
+    fn bound(&mut self, what: &str, span: &mut Span) {
+        let bounded = (*span).clamp(FLOOR, CEILING);
+        if bounded != *span {
+            self.add(Guardrail::BoundedWait, format!("{what} of {span} became {bounded}"));
+            *span = bounded;
+        }
+    }
+}
+
+/// A question, and the verdict that stood before a module answered it.
+pub struct Case<'a> {
+    pub context: &'a Context,
+    pub facts: &'a Facts,
+    pub proposed: &'a Verdict,
+    pub origin: Origin,
+    pub limits: &'a Limits,
+}
+
+/// Makes `verdict` valid, bounded in size and safe to obey, and says what that took.
+pub fn apply(case: &Case<'_>, verdict: &mut Verdict) -> Vec<Clamp> {
+    let mut clamps = Clamps::default();
+    match (case.facts, case.proposed, &mut *verdict) {
+        (Facts::Exit(facts), _, Verdict::Exit(verdict)) => guard_exit(facts, case.limits, verdict, &mut clamps),
+        (Facts::Backoff(facts), _, Verdict::Backoff(verdict)) => guard_backoff(facts, verdict, &mut clamps),
+        (Facts::Scale(_), _, Verdict::Scale(verdict)) => guard_scale(case, verdict, &mut clamps),
+        (Facts::Health(_), _, Verdict::Health(_)) => {}
+        (Facts::Drift(_), Verdict::Drift(proposed), Verdict::Drift(verdict)) => {
+            guard_drift(proposed, verdict, &mut clamps);
+        }
+        (Facts::Busy(_), Verdict::Busy(proposed), Verdict::Busy(verdict)) => {
+            metadata::guard(case, proposed, verdict, &mut clamps);
+        }
+        (Facts::Placement(_), Verdict::Placement(proposed), Verdict::Placement(verdict)) => {
+            placement::guard(case, &proposed.placement, &mut verdict.placement, &mut clamps);
+        }
+        _ => {
+            clamps.add(Guardrail::WellFormed, format!("a {} verdict answers another decision", verdict.decision()));
+            *verdict = case.facts.neutral(case.context);
+            clamps.0.extend(apply(&Case { proposed: &verdict.clone(), ..*case }, verdict));
+        }
+    }
+    if let Some(timer) = verdict.ask_again_mut() {
+        clamps.bound("a timer", timer);
+    }
+    let reason = verdict.reason_mut();
+    if reason.contains(char::is_control) {
+        *reason = reason.replace(char::is_control, " ");
+    }
+    if shorten(reason, MAX_REASON_BYTES) {
+        clamps.add(Guardrail::WellFormed, format!("the reason was cut to {MAX_REASON_BYTES} bytes"));
+    }
+    clamps.0
+}
+
+/// Cuts `text` to at most `bytes`, between characters. True if it was longer.
+pub fn shorten(text: &mut String, bytes: usize) -> bool {
+    let longer = text.len() > bytes;
+    text.truncate(text.floor_char_boundary(bytes));
+    longer
+}
+
+fn guard_exit(facts: &exit::Facts, limits: &Limits, verdict: &mut exit::Verdict, clamps: &mut Clamps) {
+    match &mut verdict.action {
+        exit::Action::Wait(_) if facts.since_exit >= LONGEST_EXIT_WAIT => {
+            clamps.add(Guardrail::BoundedWait, format!("retired, {LONGEST_EXIT_WAIT} after the exit"));
+            verdict.action = exit::Action::Retire;
+        }
+        exit::Action::Wait(wait) => return clamps.bound("a wait", wait),
+        exit::Action::Hold(_) if facts.held >= limits.max_held => {
+            clamps.add(Guardrail::HeldPods, format!("retired, since {} pods are held already", facts.held));
+            verdict.action = exit::Action::Retire;
+        }
+        exit::Action::Hold(time) if *time > limits.longest_hold => {
+            clamps.add(Guardrail::HeldPods, format!("a hold of {time} became {}", limits.longest_hold));
+            *time = limits.longest_hold;
+        }
+        _ => {}
+    }
+    let spent = facts.job != exit::JobState::None && !facts.persistent;
+    if !verdict.deregister && !spent {
+        clamps.add(Guardrail::NoForgottenRegistration, "no job spent the registration, so it is removed".into());
+        verdict.deregister = true;
+    }
+}
+
+fn guard_backoff(facts: &backoff::Facts, verdict: &mut backoff::Verdict, clamps: &mut Clamps) {
+    let guardrail = match (&mut verdict.action, facts.subject) {
+        (backoff::Action::Wait(wait), _) => return clamps.bound("a wait", wait),
+        (backoff::Action::GiveUp, backoff::Subject::Runner) => return,
+        (backoff::Action::GiveUp, backoff::Subject::Set) => Guardrail::BoundedWait,
+        (backoff::Action::GiveUp, backoff::Subject::Deregistration) => Guardrail::NoForgottenRegistration,
+    };
+    clamps.add(guardrail, format!("only a runner may give up; waiting {INSTEAD_OF_GIVING_UP}"));
+    verdict.action = backoff::Action::Wait(INSTEAD_OF_GIVING_UP);
+}
+
+fn guard_scale(case: &Case<'_>, verdict: &mut scale::Verdict, clamps: &mut Clamps) {
+    let maximum = case.context.set.maximum;
+    let most = maximum.min(case.limits.max_runners);
+    if verdict.wanted > most {
+        clamps.add(Guardrail::MaxRunners, format!("{} runners became {most}", verdict.wanted));
+        verdict.wanted = most;
+    }
+    if verdict.capacity > maximum {
+        clamps.add(Guardrail::MaxRunners, format!("a capacity of {} became {maximum}", verdict.capacity));
+        verdict.capacity = maximum;
+    }
+    if verdict.memo.len() > MAX_MEMO_BYTES {
+        clamps.add(Guardrail::WellFormed, format!("a memo above {MAX_MEMO_BYTES} bytes was dropped"));
+        verdict.memo = String::new();
+    }
+}
+
+fn guard_drift(proposed: &drift::Verdict, verdict: &mut drift::Verdict, clamps: &mut Clamps) {
+    let (given, changes) = (verdict.responses.len(), proposed.responses.len());
+    if given != changes {
+        clamps.add(Guardrail::WellFormed, format!("{given} responses to {changes} changes; the proposed ones stand"));
+        verdict.responses.clone_from(&proposed.responses);
+    }
+}
