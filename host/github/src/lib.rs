@@ -1,1 +1,40 @@
 //! Client for GitHub's scale-set service and REST API.
+//!
+//! A [`Client`] serves one [`ConfigUrl`] with one set of [`Credentials`] over one [`Transport`]. All three can be
+//! compared and hashed, so a caller can share a client among everything that agrees on them, and with it the tokens,
+//! the rate-limit pause and the ETag cache.
+//!
+//! What a caller may rely on:
+//! - Every call ends. It makes a few short retries where repeating is harmless; long waits are the caller's.
+//! - "Absent" and "removed" are reported only on GitHub's word. A failed or partial look-up is an [`Error`].
+//! - No error, log line or `Debug` output holds a credential or a URL's query.
+//! - A token goes only to the origin that it is meant for, whatever redirects and `Link` headers say.
+
+mod auth;
+mod client;
+mod config_url;
+mod credentials;
+mod error;
+mod http;
+mod no_proxy;
+mod observer;
+mod renewing;
+mod rest;
+mod service;
+mod transport;
+mod wire;
+
+pub use auth::RegistrationToken;
+pub use client::{Client, Options};
+pub use config_url::{ConfigUrl, ConfigUrlError, Scope};
+pub use credentials::{Credentials, CredentialsError};
+pub use error::{Error, ErrorKind, Result};
+pub use observer::{Exchange, Observer, RateLimit};
+pub use rest::jobs::{JobStatus, WorkflowJob};
+pub use rest::runners::RestRunner;
+pub use secrecy::{ExposeSecret, SecretString};
+pub use service::message::{Job, JobEvent, JobEventKind, Message, Statistics};
+pub use service::runners::{JitConfig, Removal, Runner};
+pub use service::scale_sets::{DEFAULT_RUNNER_GROUP_ID, RunnerGroup, ScaleSet, ScaleSetSpec};
+pub use service::session::Session;
+pub use transport::{Proxy, ProxyServer, Transport, TransportError};

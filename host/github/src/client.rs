@@ -1,0 +1,85 @@
+//! The client and its limits. Its calls are in `auth`, `service` and `rest`.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::auth::Tokens;
+use crate::http::Http;
+use crate::rest::RestState;
+use crate::{ConfigUrl, Credentials, Observer, Transport, TransportError};
+
+#[derive(Clone)]
+pub struct Options {
+    /// For one attempt, from connecting to the last byte. 30 s.
+    pub request_timeout: Duration,
+    /// For one long poll, which GitHub holds for about 50 s. 90 s.
+    pub poll_timeout: Duration,
+    /// Further attempts within a call. 3.
+    pub retries: u32,
+    /// Before the first retry; it doubles, with jitter. 250 ms.
+    pub retry_delay: Duration,
+    /// Requests in flight, long polls aside. 16.
+    pub max_concurrency: usize,
+    /// A larger reply is dropped as it streams in. 16 MiB.
+    pub max_reply_bytes: usize,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            request_timeout: Duration::from_secs(30),
+            poll_timeout: Duration::from_secs(90),
+            retries: 3,
+            retry_delay: Duration::from_millis(250),
+            max_concurrency: 16,
+            max_reply_bytes: 16 << 20,
+            observer: None,
+        }
+    }
+}
+
+/// Clones share their tokens, limits and caches.
+#[derive(Clone)]
+pub struct Client(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) url: ConfigUrl,
+    pub(crate) credentials: Credentials,
+    pub(crate) http: Http,
+    pub(crate) tokens: Tokens,
+    pub(crate) rest: RestState,
+}
+
+impl Client {
+    /// Sends nothing: the first call authenticates.
+    pub fn new(
+        url: ConfigUrl,
+        credentials: Credentials,
+        transport: &Transport,
+        options: Options,
+    ) -> Result<Self, TransportError> {
+        let http = Http::new(transport.connector()?, url.scope_key(), options);
+        Ok(Self(Arc::new(Shared { url, credentials, http, tokens: Tokens::default(), rest: RestState::default() })))
+    }
+
+    pub fn config_url(&self) -> &ConfigUrl {
+        &self.0.url
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.0.credentials
+    }
+
+    /// What is left of a pause that GitHub asked for.
+    pub fn paused_for(&self) -> Option<Duration> {
+        self.0.http.paused_for()
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Client({})", self.0.url)
+    }
+}

@@ -1,0 +1,70 @@
+//! The time for which GitHub asked a client to stay away.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{Error, ErrorKind, Result};
+
+/// GitHub's advice for a limit that names no time: a minute, doubling while it recurs.
+const FIRST_GUESS: Duration = Duration::from_secs(60);
+const MAX_DOUBLINGS: u32 = 4;
+const SHORTEST: Duration = Duration::from_secs(1);
+/// No budget of GitHub's has a longer window, so a longer wait is a mistake.
+const LONGEST: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub(super) struct Pause(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    until: Option<(ErrorKind, Instant)>,
+    doublings: u32,
+}
+
+impl State {
+    fn remaining(&self) -> Option<(ErrorKind, Duration)> {
+        let (kind, until) = self.until?;
+        Some((kind, until.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())?))
+    }
+}
+
+impl Pause {
+    pub(super) fn remaining(&self) -> Option<(ErrorKind, Duration)> {
+        self.0.lock().remaining()
+    }
+
+    pub(super) fn check(&self, operation: &'static str) -> Result<()> {
+        let Some((kind, left)) = self.remaining() else { return Ok(()) };
+        let detail = match kind {
+            ErrorKind::RateLimited => "it was not sent, since a rate limit is reached",
+            _ => "it was not sent, since GitHub is unavailable and asked for a pause",
+        };
+        Err(Error { retry_after: Some(left), ..Error::new(kind, operation, detail).unsent() })
+    }
+
+    /// Never shortens a pause. Returns how long this one lasts.
+    pub(super) fn begin(&self, kind: ErrorKind, asked: Option<Duration>) -> Duration {
+        let mut state = self.0.lock();
+        let wait = match (asked, state.remaining()) {
+            (Some(asked), running) => asked.clamp(SHORTEST, LONGEST).max(running.map_or(SHORTEST, |(_, left)| left)),
+            // Requests that were in flight together hit one limit, not several in a row.
+            (None, Some((_, left))) => left,
+            (None, None) => {
+                let guess = FIRST_GUESS * (1 << state.doublings);
+                state.doublings = MAX_DOUBLINGS.min(state.doublings + 1);
+                guess
+            }
+        };
+        state.until = Some((kind, Instant::now() + wait));
+        wait
+    }
+
+    pub(super) fn succeeded(&self) {
+        let mut state = self.0.lock();
+        if state.remaining().is_none() {
+            state.doublings = 0;
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The `noProxy` list. reqwest's own matcher knows neither ports nor `*.` prefixes, which lists written for Go use.
+
+use std::net::IpAddr;
+
+use url::{Host, Url};
+
+/// Whether `url` is reached without the proxy. An entry may itself be a comma-separated list.
+pub(crate) fn bypasses(entries: &[String], url: &Url) -> bool {
+    entries.iter().flat_map(|entry| entry.split(',')).any(|entry| matches(&entry.trim().to_ascii_lowercase(), url))
+}
+
+fn matches(entry: &str, url: &Url) -> bool {
+    let address = match url.host() {
+        Some(Host::Ipv4(ip)) => Some(IpAddr::from(ip)),
+        Some(Host::Ipv6(ip)) => Some(IpAddr::from(ip)),
+        _ => None,
+    };
+    if entry == "*" {
+        return true;
+    }
+    if let Some((network, bits)) = entry.split_once('/') {
+        return match (address, network.parse(), bits.parse()) {
+            (Some(address), Ok(network), Ok(bits)) => in_network(address, network, bits),
+            _ => false,
+        };
+    }
+    let (host, port) = match entry.rsplit_once(':') {
+        Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, Some(port)),
+        _ => (entry, None),
+    };
+    if port.is_some_and(|port| port.parse().ok() != url.port_or_known_default()) {
+        return false;
+    }
+    if let Some(address) = address {
+        return host.trim_matches(['[', ']']).parse() == Ok(address);
+    }
+    let domain = host.trim_start_matches(['*', '.']);
+    let prefix = url.host_str().and_then(|name| name.strip_suffix(domain));
+    // With a leading dot an entry stands for subdomains alone.
+    !domain.is_empty() && prefix.is_some_and(|prefix| prefix.ends_with('.') || (prefix.is_empty() && domain == host))
+}
+
+fn in_network(address: IpAddr, network: IpAddr, bits: u32) -> bool {
+    match (address, network) {
+        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
+        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= bits,
+        _ => false,
+    }
+}

@@ -1,0 +1,80 @@
+//! The jobs of a repository that wait or run.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use url::Url;
+
+use crate::config_url::is_name;
+use crate::http::join;
+use crate::service::optional;
+use crate::{Client, Error, ErrorKind, Result, wire};
+
+/// Leaves most of the client's slots to calls that runners wait for.
+const RUNS_AT_ONCE: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobStatus {
+    Queued,
+    InProgress,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorkflowJob {
+    pub id: i64,
+    pub run_id: i64,
+    pub status: JobStatus,
+    /// Its `runs-on`.
+    pub labels: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Run {
+    id: i64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ListedJob {
+    id: i64,
+    #[serde(default, deserialize_with = "wire::nullable")]
+    status: String,
+    #[serde(default, deserialize_with = "wire::nullable")]
+    labels: Vec<String>,
+}
+
+impl Client {
+    /// Costs two listings and one more for each open run; unchanged ones are free. GitHub lists at most 1,000 runs
+    /// of each status.
+    pub async fn active_workflow_jobs(&self, owner: &str, repository: &str) -> Result<Vec<WorkflowJob>> {
+        let operation = "list_workflow_runs";
+        if !is_name(owner) || !is_name(repository) {
+            let detail = "a repository's owner and name may hold only letters, digits, '-', '_' and '.'";
+            return Err(Error::new(ErrorKind::Rejected, operation, detail).unsent());
+        }
+        let runs_url = join(self.0.url.api_base(), &["repos", owner, repository, "actions", "runs"]);
+        let mut runs = BTreeSet::new();
+        // In this order, a run that starts meanwhile is seen twice rather than never.
+        for status in ["queued", "in_progress"] {
+            let pages = self.0.rest.runs.all(self, operation, runs_url.clone(), &[("status", status)]).await?;
+            runs.extend(pages.iter().flat_map(|page| &page.items).map(|run| run.id));
+        }
+        stream::iter(runs).map(|run| self.active_jobs_of(&runs_url, run)).buffered(RUNS_AT_ONCE).try_concat().await
+    }
+
+    async fn active_jobs_of(&self, runs_url: &Url, run_id: i64) -> Result<Vec<WorkflowJob>> {
+        let url = join(runs_url, &[&run_id.to_string(), "jobs"]);
+        let pages = self.0.rest.jobs.all(self, "list_workflow_jobs", url, &[]).await;
+        // The run may have been deleted since it was listed.
+        let pages = optional(pages, &[ErrorKind::NotFound])?.unwrap_or_default();
+        let active = pages.iter().flat_map(|page| &page.items).filter_map(|job| {
+            let status = match job.status.as_str() {
+                "queued" => JobStatus::Queued,
+                "in_progress" => JobStatus::InProgress,
+                _ => return None,
+            };
+            Some(WorkflowJob { id: job.id, run_id, status, labels: job.labels.clone() })
+        });
+        Ok(active.collect())
+    }
+}

@@ -1,0 +1,141 @@
+//! How GitHub is reached: proxies and trusted certificates.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Certificate, ClientBuilder, redirect};
+use url::Url;
+
+use crate::no_proxy;
+
+const MAX_REDIRECTS: usize = 5;
+
+/// Equal transports share one connection pool and one copy of the trusted roots, for as long as a client uses them.
+static SHARED: LazyLock<Mutex<HashMap<Transport, Weak<reqwest::Client>>>> = LazyLock::new(Mutex::default);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Transport {
+    /// With `None`, the process's `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` apply. Otherwise they are ignored.
+    pub proxy: Option<Proxy>,
+    /// One or more certificates, trusted in addition to the system's.
+    pub extra_ca_pem: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Proxy {
+    /// For `http://` addresses.
+    pub http: Option<ProxyServer>,
+    /// For `https://` addresses.
+    pub https: Option<ProxyServer>,
+    /// Domains (with their subdomains), `.domain` or `*.domain`, addresses, CIDR ranges or `*`; a port may follow.
+    pub no_proxy: Vec<String>,
+}
+
+/// A proxy's address and credentials. `Debug` shows only the address.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ProxyServer(Url);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TransportError {
+    #[error("the proxy URL is not valid; write it like http://proxy.example:3128")]
+    ProxyUrl,
+    #[error("the CA bundle holds no readable certificate; it must be PEM, starting with -----BEGIN CERTIFICATE-----")]
+    Certificates,
+    #[error("TLS cannot be set up ({0}); check the CA bundle")]
+    Tls(String),
+}
+
+impl ProxyServer {
+    /// A URL with no scheme is taken as `http://`.
+    pub fn new(url: &str) -> Result<Self, TransportError> {
+        let url = url.trim();
+        let parsed = if url.contains("://") { Url::parse(url) } else { Url::parse(&format!("http://{url}")) };
+        parsed.ok().filter(|url| matches!(url.scheme(), "http" | "https")).map(Self).ok_or(TransportError::ProxyUrl)
+    }
+
+    /// Drops the line break that a value read from a file ends in.
+    pub fn with_credentials(mut self, username: &str, password: &str) -> Self {
+        let encode =
+            |text: &str| utf8_percent_encode(text.trim_end_matches(['\r', '\n']), NON_ALPHANUMERIC).to_string();
+        // Both fail only on a URL with no host, which `new` never makes.
+        let _ = self.0.set_username(&encode(username));
+        let _ = self.0.set_password(Some(&encode(password)));
+        self
+    }
+
+    /// The URL with its credentials, as a runner's `https_proxy` variable needs it.
+    pub fn expose_url(&self) -> &str {
+        self.0.as_str().trim_end_matches('/')
+    }
+}
+
+impl fmt::Debug for ProxyServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.origin().ascii_serialization())
+    }
+}
+
+impl Proxy {
+    fn route(&self, url: &Url) -> Option<Url> {
+        let server = if url.scheme() == "https" { &self.https } else { &self.http };
+        server.as_ref().filter(|_| !no_proxy::bypasses(&self.no_proxy, url)).map(|server| server.0.clone())
+    }
+}
+
+impl Transport {
+    pub(crate) fn connector(&self) -> Result<Arc<reqwest::Client>, TransportError> {
+        let mut shared = SHARED.lock();
+        shared.retain(|_, client| client.strong_count() > 0);
+        if let Some(client) = shared.get(self).and_then(Weak::upgrade) {
+            return Ok(client);
+        }
+        let client = Arc::new(self.build()?);
+        shared.insert(self.clone(), Arc::downgrade(&client));
+        Ok(client)
+    }
+
+    fn build(&self) -> Result<reqwest::Client, TransportError> {
+        let built = match &self.extra_ca_pem {
+            Some(pem) => self.builder().tls_certs_merge(certificates(pem)?).build(),
+            // A system with no roots can still reach a server over plain HTTP.
+            None => self.builder().build().or_else(|_| {
+                tracing::warn!("the system has no CA certificates, so no HTTPS server is trusted; set SSL_CERT_FILE");
+                self.builder().tls_certs_only([]).build()
+            }),
+        };
+        built.map_err(|error| TransportError::Tls(crate::http::describe(error)))
+    }
+
+    fn builder(&self) -> ClientBuilder {
+        let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
+            seen @ [first, ..] if seen.len() <= MAX_REDIRECTS && first.origin() == attempt.url().origin() => {
+                attempt.follow()
+            }
+            _ => attempt.stop(),
+        });
+        // Over HTTP/2 all long polls would share one connection, its limit on streams, and its silent death.
+        let builder = reqwest::Client::builder()
+            .http1_only()
+            .redirect(same_origin)
+            .referer(false)
+            .user_agent(concat!("pacer/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(10))
+            .tcp_keepalive(Duration::from_secs(30))
+            .pool_idle_timeout(Duration::from_secs(45))
+            .pool_max_idle_per_host(32);
+        match self.proxy.clone() {
+            Some(proxy) => builder.no_proxy().proxy(reqwest::Proxy::custom(move |url| proxy.route(url))),
+            None => builder,
+        }
+    }
+}
+
+fn certificates(pem: &str) -> Result<Vec<Certificate>, TransportError> {
+    let lines: Vec<&str> = pem.trim_start_matches('\u{feff}').lines().map(str::trim).collect();
+    let parsed = Certificate::from_pem_bundle(lines.join("\n").as_bytes());
+    parsed.ok().filter(|found| !found.is_empty()).ok_or(TransportError::Certificates)
+}

@@ -1,0 +1,43 @@
+//! Tolerant reading of GitHub's JSON.
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// Reads `null` as the default.
+pub(crate) fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// Reads a value of the wrong type as the default. For fields whose loss is harmless.
+pub(crate) fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(from: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(Value::deserialize(from)?).unwrap_or_default())
+}
+
+pub(crate) fn time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Value::deserialize(from)?.as_str().and_then(parse_time))
+}
+
+/// Reads `[{"name": …}]` as the names.
+pub(crate) fn label_names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let labels: Vec<Value> = nullable(from)?;
+    Ok(labels.iter().filter_map(|label| label["name"].as_str().map(str::to_owned)).collect())
+}
+
+/// A time with no zone is UTC. The service writes "unset" as the year 1, so nothing up to 1970 is a time.
+pub(crate) fn parse_time(text: &str) -> Option<Timestamp> {
+    let zoneless = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    text.parse().ok().or_else(zoneless).filter(|time: &Timestamp| time.as_second() > 0)
+}
+
+/// The `exp` of a JWT. The signature is the server's to check.
+pub(crate) fn jwt_expiry(token: &str) -> Option<Timestamp> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let expiry = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;
+    Timestamp::from_second(expiry as i64).ok()
+}
