@@ -1,1 +1,27 @@
-//! Loads, checks, chains and calls policy modules.
+//! Loads, checks, chains and calls policy modules. Knows nothing of Kubernetes or GitHub.
+//!
+//! An [`Engine`] turns bytes into a [`Module`]. A [`Chain`] puts the stock module and any number of [`Link`]s in
+//! order, and answers a question with a [`Ruling`]. Every call gets a new instance, so a verdict depends on its
+//! inputs alone.
+//!
+//! Everything here blocks: a call for as long as its fuel lasts, a load for as long as compiling takes.
+
+mod binary;
+mod bundled;
+mod chain;
+mod engine;
+mod error;
+mod module;
+mod sandbox;
+mod v0_1_0;
+mod wasi;
+
+pub use bundled::{BUNDLED, STOCK, bundled_bytes};
+pub use chain::{Chain, ChainState, FAILURES_BEFORE_REST, Link, Mode, REST, Ruling, Step};
+pub use engine::{Engine, digest};
+pub use error::{Failure, FailureKind, LoadError, SettingsError};
+pub use module::Module;
+pub use sandbox::SandboxLimits;
+
+/// The versions of the `pacer:policy` interface that this engine can call.
+pub const VERSIONS: [&str; 1] = [v0_1_0::VERSION];

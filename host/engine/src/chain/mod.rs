@@ -1,0 +1,158 @@
+//! The policies of one set, in the order in which they answer.
+
+mod round;
+mod ruling;
+mod state;
+
+use std::sync::Arc;
+
+use pacer_core::decision::{Context, Facts};
+use pacer_core::guard::{Limits, Origin};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use ruling::{Ruling, Step};
+pub use state::{ChainState, FAILURES_BEFORE_REST, REST};
+
+use crate::module::settings_text;
+use crate::{Module, STOCK, SettingsError};
+
+/// Whether a policy is obeyed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Asked, compared and logged, but not obeyed.
+    Shadow,
+}
+
+/// One policy.
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub name: String,
+    /// With none, `settings` are a merge patch (RFC 7386) for those of the stock module.
+    pub module: Option<Arc<Module>>,
+    /// An object, or null for none.
+    pub settings: Value,
+    pub origin: Origin,
+    /// Within an origin, a higher priority answers later, and so has the last word.
+    pub priority: i32,
+    pub mode: Mode,
+}
+
+impl Link {
+    /// An enforced policy of the cluster, with priority 0 and no settings.
+    pub fn new(name: impl Into<String>, module: Option<Arc<Module>>) -> Self {
+        Self {
+            name: name.into(),
+            module,
+            settings: Value::Null,
+            origin: Origin::Cluster,
+            priority: 0,
+            mode: Mode::Enforce,
+        }
+    }
+
+    /// Checks the settings with the link's module, or else as a patch for `stock`. No stock setting depends on
+    /// another, so patches that pass one by one also pass when merged.
+    pub fn validate(&self, stock: &Module) -> Result<(), SettingsError> {
+        match &self.module {
+            Some(module) => module.validate_settings(&self.settings),
+            None => stock.validate_settings(&merged([&self.settings])),
+        }
+    }
+}
+
+/// The stock module, then the namespace's policies, then the cluster's. Immutable, and cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    members: Arc<[Member]>,
+    /// One for each member. Apart, so that a [`ChainState`] keeps no old module in memory.
+    modules: Arc<[Arc<Module>]>,
+}
+
+#[derive(Debug)]
+struct Member {
+    name: Arc<str>,
+    digest: Arc<str>,
+    origin: Origin,
+    mode: Mode,
+    role: Role,
+    settings: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Role {
+    Stock,
+    /// The stock module once more, with a shadow's settings merged in.
+    StockShadow,
+    Policy,
+}
+
+impl Member {
+    fn is_same_policy(&self, other: &Self) -> bool {
+        (&self.name, &self.digest, self.origin, self.role) == (&other.name, &other.digest, other.origin, other.role)
+    }
+}
+
+impl Chain {
+    /// Sorts `links` by origin, priority and name. No module runs, so check each link with [`Link::validate`] first.
+    pub fn new(stock: Arc<Module>, stock_settings: &Value, mut links: Vec<Link>) -> Self {
+        links.sort_by(|a, b| (a.origin, a.priority, &a.name).cmp(&(b.origin, b.priority, &b.name)));
+        let patches = || links.iter().filter(|link| link.module.is_none());
+        let settings_with = |shadow: Option<&Link>| {
+            let counts = |link: &&Link| link.mode == Mode::Enforce || shadow.is_some_and(|it| std::ptr::eq(it, *link));
+            merged([stock_settings].into_iter().chain(patches().filter(counts).map(|link| &link.settings)))
+        };
+        let (mut members, mut modules) = (Vec::new(), Vec::new());
+        let mut add = |link: &Link, module: &Arc<Module>, role, settings: &Value| {
+            let Link { origin, mode, .. } = *link;
+            let (name, digest, settings) = (link.name.as_str().into(), module.shared_digest(), settings_text(settings));
+            members.push(Member { name, digest, origin, mode, role, settings });
+            modules.push(module.clone());
+        };
+        add(&Link::new(STOCK, None), &stock, Role::Stock, &settings_with(None));
+        for link in patches().filter(|link| link.mode == Mode::Shadow) {
+            add(link, &stock, Role::StockShadow, &settings_with(Some(link)));
+        }
+        for link in &links {
+            if let Some(module) = &link.module {
+                add(link, module, Role::Policy, &link.settings);
+            }
+        }
+        Self { members: members.into(), modules: modules.into() }
+    }
+
+    /// The merged settings of the stock module, as JSON text.
+    pub fn stock_settings(&self) -> &str {
+        &self.members[0].settings
+    }
+
+    /// Asks each module that exports the decision, and applies the guardrails after each.
+    ///
+    /// When a module fails, the proposal stands. When an enforced module of the cluster fails or rests, the
+    /// namespace's verdicts are dropped too, since it may be the one that keeps them in bounds.
+    pub fn decide(&self, state: &mut ChainState, context: &Context, facts: &Facts, limits: &Limits) -> Ruling {
+        state.follow(&self.members);
+        round::Round::new(self, state, context, facts, limits).play()
+    }
+
+    /// A state with no failures, in which each policy has the memo that `memo` gives for its name and origin. It
+    /// serves to ask a logged or written question again.
+    pub fn state_with_memos(&self, memo: impl Fn(&str, Origin) -> Option<String>) -> ChainState {
+        let mut state = ChainState::default();
+        state.follow(&self.members);
+        for (member, record) in self.members.iter().zip(&mut state.records) {
+            record.memo = memo(&member.name, member.origin).unwrap_or_default();
+        }
+        state
+    }
+}
+
+fn merged<'a>(patches: impl IntoIterator<Item = &'a Value>) -> Value {
+    let mut settings = json!({});
+    for patch in patches.into_iter().filter(|patch| !patch.is_null()) {
+        json_patch::merge(&mut settings, patch);
+    }
+    settings
+}

@@ -1,0 +1,76 @@
+//! What a chain remembers of one set between questions.
+
+use std::sync::Arc;
+
+use pacer_core::decision::Decision;
+use pacer_core::{Span, Time};
+
+use super::Member;
+use crate::{Failure, FailureKind};
+
+/// Failures in a row, on one decision for one set, after which a module is rested.
+pub const FAILURES_BEFORE_REST: u32 = 5;
+/// How long a rest lasts. One more failure after it starts the next.
+pub const REST: Span = Span::seconds(60);
+
+/// Memos, failure streaks and rests. Keep one for each set, across swaps: it follows the chain that it is used with.
+///
+/// A policy keeps its memo for as long as its name and digest stay. New settings end a rest, as they may be the cure.
+#[derive(Clone, Debug, Default)]
+pub struct ChainState {
+    members: Arc<[Member]>,
+    pub(super) records: Vec<Record>,
+}
+
+/// Of one member.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Record {
+    pub memo: String,
+    streaks: [Option<Streak>; Decision::ALL.len()],
+}
+
+#[derive(Clone, Debug)]
+struct Streak {
+    failures: u32,
+    last: Time,
+    message: String,
+}
+
+impl ChainState {
+    /// Lines `records` up with `members`.
+    pub(super) fn follow(&mut self, members: &Arc<[Member]>) {
+        if Arc::ptr_eq(&self.members, members) {
+            return;
+        }
+        let mut old: Vec<_> = self.members.iter().zip(self.records.drain(..)).collect();
+        let carry_over = |member: &Member| {
+            let Some(index) = old.iter().position(|(before, _)| before.is_same_policy(member)) else {
+                return Record::default();
+            };
+            match old.remove(index) {
+                (before, record) if before.settings == member.settings => record,
+                (_, record) => Record { memo: record.memo, ..Record::default() },
+            }
+        };
+        self.records = members.iter().map(carry_over).collect();
+        self.members = members.clone();
+    }
+}
+
+impl Record {
+    /// Why the module is not to be called now, if it rests.
+    pub fn rest(&self, decision: Decision, now: Time) -> Option<Failure> {
+        let Streak { failures, last, message } = self.streaks[decision as usize].as_ref()?;
+        // A clock that was set back must not prolong the rest.
+        (*failures >= FAILURES_BEFORE_REST && (*last..*last + REST).contains(&now)).then(|| {
+            let message = format!("rested for {REST} after {failures} failures in a row; the last: {message}");
+            Failure::new(FailureKind::Rested, message)
+        })
+    }
+
+    pub fn count(&mut self, decision: Decision, now: Time, failure: Option<&Failure>) {
+        let streak = &mut self.streaks[decision as usize];
+        let failures = streak.as_ref().map_or(0, |streak| streak.failures).saturating_add(1);
+        *streak = failure.map(|failure| Streak { failures, last: now, message: failure.message.clone() });
+    }
+}
