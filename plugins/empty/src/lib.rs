@@ -1,0 +1,14 @@
+//! Returns what it is given. The engine's benchmark compares the stock module with it.
+
+use pacer_sdk::{Context, Result, Scale, scale};
+
+#[derive(Default, serde::Deserialize)]
+struct Empty {}
+
+impl Scale for Empty {
+    fn scale(&self, _: &Context, _: &scale::Facts, proposed: scale::Verdict) -> Result<scale::Verdict> {
+        Ok(proposed)
+    }
+}
+
+pacer_sdk::export!(lean Empty: Scale);

@@ -1,0 +1,28 @@
+//! The label that a PodDisruptionBudget selects.
+
+use pacer_sdk::busy::{Facts, Verdict};
+use pacer_sdk::{Busy, Context, HOUR, Result, Span, timer};
+
+use crate::Stock;
+
+// No setting names a label: a namespace may set stock settings, and would get past the administrator's allow-lists.
+settings! {
+    recheck: Span = Span(HOUR),
+}
+
+impl Settings {
+    pub fn recheck(&self) -> Span {
+        self.recheck
+    }
+}
+
+impl Busy for Stock {
+    fn busy(&self, _: &Context, facts: &Facts, proposed: Verdict) -> Result<Verdict> {
+        let verdict = proposed.ask_again(timer(self.busy.recheck.0));
+        Ok(if facts.busy {
+            verdict.label("actions.github.com/runner-busy", "true").reason("running a job")
+        } else {
+            verdict.reason("idle")
+        })
+    }
+}

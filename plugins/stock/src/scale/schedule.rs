@@ -1,0 +1,69 @@
+//! When a scheduled override is in force.
+//!
+//! Its offset from UTC is fixed, so only the lengths of months matter, and this module spares every set the cost of
+//! a calendar library. As in RFC 5545, a month that lacks the start's day has no window.
+
+use pacer_sdk::scale::{Frequency, ScheduledOverride};
+
+const DAY: i64 = pacer_sdk::DAY as i64;
+/// The end of the year 9999. Later moments are cut to it, so that no sum overflows.
+const LATEST: u64 = 253_402_300_799_999;
+/// Periods between two windows at most: eight years, from one 29 February to the next around 2100.
+const LONGEST_GAP: i64 = 8;
+
+pub struct Window {
+    pub open: bool,
+    pub next_change: Option<u64>,
+}
+
+pub fn window(entry: &ScheduledOverride, now: u64) -> Window {
+    let offset = i64::from(entry.utc_offset_seconds) * 1000;
+    let local = |moment: u64| moment.min(LATEST) as i64 + offset;
+    let (first, now) = (local(entry.start), local(now));
+    let length = local(entry.end) - first;
+    let until = local(entry.until.unwrap_or(LATEST));
+    let latest = now.min(until);
+
+    let (first_month, into_month) = split(first);
+    let every_days = |days: i64| ((latest - first) / (days * DAY), Some(days * DAY), 0);
+    let every_months = |months: i64| ((split(latest).0 - first_month) / months, None, months);
+    let (periods, fixed, months) = match entry.frequency {
+        Frequency::Once => (0, Some(0), 0),
+        Frequency::Daily => every_days(1),
+        Frequency::Weekly => every_days(7),
+        Frequency::Monthly => every_months(1),
+        Frequency::Yearly => every_months(12),
+    };
+    let nth_start = |n: i64| match fixed {
+        Some(period) => Some(first + n * period),
+        None => {
+            let month = first_month + n * months;
+            Some(month_start(month) + into_month).filter(|start| *start < month_start(month + 1))
+        }
+    };
+    let nearby = (periods - LONGEST_GAP).max(0)..=periods.max(0) + LONGEST_GAP;
+    let starts = nearby.filter_map(nth_start).filter(|start| *start <= until);
+
+    let end = starts.clone().filter(|start| *start <= now).max().map(|start| start + length).filter(|end| now < *end);
+    let next_change = end.or(starts.filter(|start| *start > now).min());
+    Window { open: end.is_some(), next_change: next_change.map(|moment| (moment - offset) as u64) }
+}
+
+/// The moment at which a month begins, counting months from January 1970.
+fn month_start(month: i64) -> i64 {
+    const DAYS_BEFORE: [i64; 12] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334];
+    let (years, month) = (month.div_euclid(12), month.rem_euclid(12));
+    let leap_days_through = |year: i64| year / 4 - year / 100 + year / 400;
+    let leap_days = leap_days_through(1970 + years - i64::from(month < 2)) - leap_days_through(1969);
+    (years * 365 + leap_days + DAYS_BEFORE[month as usize]) * DAY
+}
+
+/// The month that `moment` lies in, and how far into it.
+fn split(moment: i64) -> (i64, i64) {
+    const MEAN_MONTH: i64 = 146_097 * DAY / 4_800;
+    let mut month = moment.div_euclid(MEAN_MONTH) + 1;
+    while month_start(month) > moment {
+        month -= 1;
+    }
+    (month, moment - month_start(month))
+}
