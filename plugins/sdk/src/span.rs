@@ -19,6 +19,12 @@ pub fn timer(millis: u64) -> u64 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub u64);
 
+impl From<Span> for u64 {
+    fn from(span: Span) -> Self {
+        span.0
+    }
+}
+
 fn unit(name: &str) -> Option<u64> {
     Some(match name {
         "w" | "week" | "weeks" => 7 * DAY,

@@ -1,0 +1,159 @@
+//! For tests only: overrides any part of any verdict, or misbehaves, as its settings say.
+//!
+//! Each decision takes the fields of its verdict as the decision log spells them, and `misbehave`:
+//!
+//! ```json
+//! {"scale": {"wanted": 3}, "exit": {"action": {"hold": "5m"}}, "busy": {"misbehave": "loop"}}
+//! ```
+//!
+//! Labels, annotations, node selectors, requests and limits are added to those proposed, and null removes one.
+//! `drift` takes one `response` for all changes, or `responses`. `scale` also takes `add`, which is added to
+//! `wanted`, and `echoMemo`, which puts the memos that it was given into the reason.
+
+mod misbehave;
+
+use std::collections::BTreeMap;
+
+use pacer_sdk::{Backoff, Busy, Context, Drift, Exit, Health, Pairs, PairsExt, Placement, Result, Scale, Span};
+use pacer_sdk::{backoff, busy, drift, exit, health, placement, scale};
+use serde::Deserialize;
+
+use crate::misbehave::Misbehaviour;
+
+/// Declares an enum to read from the settings, and turns it into the interface's.
+macro_rules! choice {
+    ($($name:ident => $to:ty { $($case:ident $(($span:ident: $type:ty))?),* })*) => {$(
+        #[derive(Clone, Copy, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        enum $name { $($case $(($type))?),* }
+
+        impl From<$name> for $to {
+            fn from(choice: $name) -> Self {
+                match choice { $($name::$case $(($span))? => Self::$case $(($span.0))?),* }
+            }
+        }
+    )*};
+}
+
+choice! {
+    ExitAction => exit::Action { Retire, Retry, Hold(time: Span), Outdated, Wait(time: Span) }
+    BackoffAction => backoff::Action { Wait(time: Span), GiveUp }
+    HealthAction => health::Action { Keep, Replace }
+    Response => drift::Response { Ignore, Replace }
+    Rollout => drift::Rollout { Roll, DrainFirst }
+    RemovalOrder => scale::RemovalOrder { OldestFirst, NewestFirst }
+}
+
+type Edits = BTreeMap<String, Option<String>>;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Toleration {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
+    seconds: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct PodPlacement {
+    node_selector: Edits,
+    tolerations: Option<Vec<Toleration>>,
+    priority_class: Option<String>,
+    requests: Edits,
+    limits: Edits,
+}
+
+/// For each decision: the fields that are copied into the verdict, those that need more, and what to do with them.
+macro_rules! probe {
+    ($(
+        $trait:ident $name:ident $settings:ident { $($copied:ident: $copied_type:ty),* } { $($own:ident: $own_type:ty),* }
+        |$it:ident, $facts:pat_param, $verdict:ident| $rest:block
+    )*) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Probe { $($name: Option<$settings>,)* }
+
+        $(
+            #[derive(Default, Deserialize)]
+            #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+            struct $settings {
+                $($copied: Option<$copied_type>,)*
+                $($own: $own_type,)*
+                reason: Option<String>,
+                misbehave: Option<Misbehaviour>,
+            }
+
+            impl $trait for Probe {
+                fn $name(&self, context: &Context, $facts: &$name::Facts, mut $verdict: $name::Verdict) -> Result<$name::Verdict> {
+                    let Some($it) = &self.$name else { return Ok($verdict) };
+                    $verdict.reason = $it.reason.as_deref().unwrap_or("the probe says so").into();
+                    if let Some(misbehaviour) = &$it.misbehave {
+                        misbehaviour.act(context, &mut $verdict.reason)?;
+                    }
+                    $(if let Some(value) = &$it.$copied {
+                        $verdict.$copied = value.to_owned().into();
+                    })*
+                    $rest
+                    Ok($verdict)
+                }
+            }
+        )*
+
+        pacer_sdk::export!(Probe: $($trait),*);
+    };
+}
+
+probe! {
+    Exit exit OnExit { action: ExitAction, deregister: bool, failure: bool } {} |it, _, verdict| {}
+
+    Backoff backoff OnBackoff { action: BackoffAction } {} |it, _, verdict| {}
+
+    Busy busy OnBusy { ask_again: Span } { labels: Edits, annotations: Edits } |it, _, verdict| {
+        edit(&mut verdict.labels, &it.labels);
+        edit(&mut verdict.annotations, &it.annotations);
+    }
+
+    Drift drift OnDrift { rollout: Rollout, batch: u32 } { response: Option<Response>, responses: Option<Vec<Response>> }
+    |it, facts, verdict| {
+        if let Some(responses) = it.responses.clone().or(it.response.map(|one| vec![one; facts.changes.len()])) {
+            verdict.responses = responses.into_iter().map(Into::into).collect();
+        }
+    }
+
+    Scale scale OnScale { wanted: u32, capacity: u32, removal_order: RemovalOrder, ask_again: Span }
+    { add: u32, memo: Option<String>, echo_memo: bool } |it, facts, verdict| {
+        verdict.wanted = verdict.wanted.saturating_add(it.add);
+        if it.echo_memo {
+            verdict.reason = format!("{}|{}", facts.memo, verdict.memo);
+        }
+        verdict.memo = it.memo.clone().unwrap_or(verdict.memo);
+    }
+
+    Health health OnHealth { action: HealthAction, failure: bool, ask_again: Span } {} |it, _, verdict| {}
+
+    Placement placement OnPlacement {} { placement: PodPlacement } |it, _, verdict| {
+        let (wanted, placement) = (&it.placement, &mut verdict.placement);
+        edit(&mut placement.node_selector, &wanted.node_selector);
+        edit(&mut placement.requests, &wanted.requests);
+        edit(&mut placement.limits, &wanted.limits);
+        placement.priority_class = wanted.priority_class.clone().or(placement.priority_class.take());
+        if let Some(tolerations) = wanted.tolerations.clone() {
+            let convert = |Toleration { key, operator, value, effect, seconds }| {
+                placement::Toleration { key, operator, value, effect, seconds }
+            };
+            placement.tolerations = tolerations.into_iter().map(convert).collect();
+        }
+    }
+}
+
+fn edit(pairs: &mut Pairs, edits: &Edits) {
+    for (key, value) in edits {
+        match value {
+            Some(value) => pairs.set(key, value),
+            None => pairs.unset(key),
+        }
+    }
+}
