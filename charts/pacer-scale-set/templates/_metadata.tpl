@@ -1,0 +1,78 @@
+{{- define "set.namespace" -}}
+{{ .Values.namespaceOverride | default .Release.Namespace }}
+{{- end }}
+
+{{/* The name in Kubernetes. GitHub gets runnerScaleSetName as it was written. */}}
+{{- define "set.name" -}}
+{{ regexReplaceAll "[^a-z0-9.-]" (.Values.runnerScaleSetName | default .Release.Name | lower) "-" | trimAll "-." }}
+{{- end }}
+
+{{- define "set.prefix" -}}
+{{ include "set.name" . }}-gha-rs
+{{- end }}
+
+{{/* ARC's chart keeps underscores here. Under another name, an upgrade would leave its Roles stuck on their finalizer. */}}
+{{- define "set.rbacPrefix" -}}
+{{ regexReplaceAll "[^a-z0-9._-]" (.Values.runnerScaleSetName | default .Release.Name | lower) "-" | trimAll "-." }}-gha-rs
+{{- end }}
+
+{{/* Empty unless the chart makes the runners' ServiceAccount; else the end of its name. */}}
+{{- define "set.account" -}}
+{{- if not .Values.template.spec.serviceAccountName }}
+{{- ternary "kube-mode" "no-permission" (hasPrefix "kubernetes" (include "set.mode" .)) }}
+{{- end }}
+{{- end }}
+
+{{- define "set.mode" -}}
+{{ (.Values.containerMode).type | default "" }}
+{{- end }}
+
+{{/* A scalar as the user wrote it. Helm reads every number as a float, and would print 1234567 as 1.234567e+06. */}}
+{{- define "set.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* Takes a list of {labels, annotations}, of which later ones win, and gives one whose values are all strings. */}}
+{{- define "set.mergeMeta" -}}
+{{- $merged := dict }}
+{{- range $meta := compact . }}
+{{- range $field := list "labels" "annotations" }}
+{{- range $key, $value := get $meta $field | default dict }}
+{{- $_ := set $merged $field (set (get $merged $field | default dict) $key (include "set.text" $value)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toYaml $merged }}
+{{- end }}
+
+{{/*
+The metadata of one object. Takes `root`, `name`, the object's key in resourceMeta as `meta`, and optionally its own
+`labels` and `annotations`. A `protected` object stays until the operator has finished deleting the set.
+*/}}
+{{- define "set.metadata" -}}
+{{- $root := .root }}
+{{- $set := include "set.name" $root }}
+{{- $namespace := include "set.namespace" $root }}
+{{- $users := include "set.mergeMeta" (list (pick $root.Values "labels" "annotations") (get ($root.Values.resourceMeta | default dict) .meta)) | fromYaml }}
+{{- /* These tell the operator whose finalizers to release, so only the chart may write them. */}}
+{{- range $key, $_ := $users.annotations }}
+{{- if hasPrefix "actions.github.com/cleanup-" $key }}
+{{- $_ := unset $users.annotations $key }}
+{{- end }}
+{{- end }}
+{{- $common := dict
+  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_")
+  "app.kubernetes.io/name" $set
+  "app.kubernetes.io/instance" $set
+  "app.kubernetes.io/version" ($root.Values.arcVersion | default "0.14.2")
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "app.kubernetes.io/part-of" "gha-rs"
+  "actions.github.com/scale-set-name" $set
+  "actions.github.com/scale-set-namespace" $namespace -}}
+name: {{ quote .name }}
+namespace: {{ quote $namespace }}
+{{ include "set.mergeMeta" (list $users (dict "labels" $common) (pick . "labels" "annotations")) }}
+{{- if .protected }}
+finalizers: [actions.github.com/cleanup-protection]
+{{- end }}
+{{- end }}

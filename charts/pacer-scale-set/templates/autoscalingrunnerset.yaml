@@ -1,0 +1,57 @@
+{{- $prefix := include "set.prefix" . }}
+{{- $account := include "set.account" . }}
+{{- $secret := .Values.githubConfigSecret }}
+{{- $cleanup := dict "manager-role-binding" "manager" "manager-role-name" "manager" }}
+{{- if not (kindIs "string" $secret) }}
+{{- $secret = printf "%s-github-secret" $prefix }}
+{{- $_ := set $cleanup "github-secret-name" "github-secret" }}
+{{- end }}
+{{- if eq $account "kube-mode" }}
+{{- range list "role-binding" "role" "service-account" }}
+{{- $_ := set $cleanup (printf "kubernetes-mode-%s-name" .) $account }}
+{{- end }}
+{{- else if $account }}
+{{- $_ := set $cleanup "no-permission-service-account-name" $account }}
+{{- end }}
+{{- $annotations := dict }}
+{{- range $key, $suffix := $cleanup }}
+{{- $owner := ternary (include "set.rbacPrefix" $) $prefix (contains "role" $key) }}
+{{- $_ := set $annotations (printf "actions.github.com/cleanup-%s" $key) (printf "%s-%s" $owner $suffix) }}
+{{- end }}
+apiVersion: actions.github.com/v1alpha1
+kind: AutoscalingRunnerSet
+metadata: {{- include "set.metadata" (dict "root" . "name" (include "set.name" .) "meta" "autoscalingRunnerSet"
+  "labels" (dict "app.kubernetes.io/component" "autoscaling-runner-set") "annotations" $annotations) | nindent 2 }}
+spec:
+  githubConfigUrl: {{ .Values.githubConfigUrl | default "" | trim | trimSuffix "/" | quote }}
+  githubConfigSecret: {{ quote $secret }}
+  {{- range $field, $value := pick .Values "minRunners" "maxRunners" }}
+  {{- with include "set.text" $value }}
+  {{ $field }}: {{ atoi . }}
+  {{- end }}
+  {{- end }}
+  {{- range $field, $value := pick .Values "runnerGroup" "runnerScaleSetName" "proxy" "listenerTemplate" "listenerMetrics" }}
+  {{- with $value }}
+  {{- toYaml (dict $field .) | nindent 2 }}
+  {{- end }}
+  {{- end }}
+  {{- with .Values.scaleSetLabels }}
+  runnerScaleSetLabels: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- with (.Values.githubServerTLS).certificateFrom }}
+  githubServerTLS:
+    certificateFrom: {{- toYaml . | nindent 6 }}
+  {{- end }}
+  {{- if (.Values.keyVault).type }}
+  vaultConfig:
+    {{- pick .Values.keyVault "type" "proxy" | toYaml | nindent 4 }}
+    {{- with .Values.keyVault.azureKeyVault }}
+    azureKeyVault: {{- pick . "url" "tenantId" "clientId" "certificatePath" | toYaml | nindent 6 }}
+    {{- end }}
+  {{- end }}
+  {{- range $kind, $meta := .Values.resourceMeta }}
+  {{- if and $meta (regexMatch "^(autoscalingListener$|listener|ephemeralRunner)" $kind) }}
+  {{ $kind }}{{ if ne $kind "autoscalingListener" }}Metadata{{ end }}: {{- include "set.mergeMeta" (list $meta) | nindent 4 }}
+  {{- end }}
+  {{- end }}
+  template: {{- include "set.podTemplate" . | nindent 4 }}

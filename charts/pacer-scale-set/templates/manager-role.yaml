@@ -1,0 +1,36 @@
+{{- /* What the operator may do in this namespace. */ -}}
+{{- $name := printf "%s-manager" (include "set.rbacPrefix" .) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "set.metadata" (dict "root" . "name" $name "meta" "managerRole" "protected" true
+  "labels" (dict "app.kubernetes.io/component" "manager-role")) | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  {{- if (.Values.githubServerTLS).certificateFrom }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  {{- end }}
+  # Releasing this chart's finalizers, and removing the Role and binding of a listener that ARC left.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "set.metadata" (dict "root" . "name" $name "meta" "managerRoleBinding" "protected" true
+  "labels" (dict "app.kubernetes.io/component" "manager-role-binding")) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects:
+  - {{ include "set.controller" . | fromYaml | toJson }}

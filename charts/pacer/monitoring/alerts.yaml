@@ -1,0 +1,82 @@
+# A Prometheus rule file. The chart wraps it in a PrometheusRule; it can also be loaded as it is.
+groups:
+  - name: pacer
+    rules:
+      - alert: PacerHasNoLeader
+        expr: max by (job) (pacer_leader) == 0 or absent(pacer_leader)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Pacer replica is leading, so no new job gets a runner.
+          description: Check that the pods run and are ready, and that they can renew their Lease.
+      - alert: PacerSetNotReady
+        expr: max by (namespace, name) (pacer_set_ready) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The runner set {{ $labels.namespace }}/{{ $labels.name }} is not ready.
+          description: "`pacer status {{ $labels.name }} -n {{ $labels.namespace }}` names the cause."
+      - alert: PacerListenerStalled
+        expr: min by (namespace, name) (pacer_listener_poll_age_seconds) > 300
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The runner set {{ $labels.namespace }}/{{ $labels.name }} hears nothing from GitHub.
+          description: Its condition GitHubConnected names the cause.
+      - alert: PacerJobsUnserved
+        expr: max by (namespace, name) (pacer_unserved_jobs) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs of {{ $labels.namespace }}/{{ $labels.name }} have had no runner for 15 minutes.
+          description: "`pacer status {{ $labels.name }} -n {{ $labels.namespace }}` says why they wait."
+      - alert: PacerDeregistrationsStuck
+        expr: max by (namespace, name) (pacer_pending_deregistrations) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Dead runners of {{ $labels.namespace }}/{{ $labels.name }} are still registered at GitHub.
+          description: GitHub holds a killed runner for about 10 minutes. An hour points to the credential or an outage.
+      - alert: PacerGitHubFailing
+        expr: >-
+          sum by (job) (rate(pacer_github_requests_total{code!~"[23]..|400|404|409|422"}[10m]))
+          / sum by (job) (rate(pacer_github_requests_total[10m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of Pacer's requests to GitHub fail.
+          description: Check GitHub's status, the proxy and the credentials.
+      - alert: PacerGitHubRateLimitLow
+        expr: min by (scope) (pacer_github_rate_limit_remaining) < 250
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The credential for {{ $labels.scope }} has almost spent its rate limit.
+          description: Give Pacer a credential of its own, at best a GitHub App.
+      - alert: PacerReconcileErrors
+        expr: sum by (kind) (rate(pacer_reconcile_errors_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Reconciling {{ $labels.kind }} keeps failing.
+          description: The leader's log has the errors.
+      - alert: PacerPolicyNotReady
+        expr: min by (policy) (pacer_policy_ready) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy {{ $labels.policy }} cannot be loaded.
+          description: The RunnerPolicy's status, or the log for a policy from a directory, has the error.
+      - alert: PacerPolicyFailing
+        expr: sum by (policy, decision) (rate(pacer_policy_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy {{ $labels.policy }} fails in the decision {{ $labels.decision }}.
+          description: The verdict of the modules before it stands meanwhile.
+      - alert: PacerMetricSeriesDropped
+        expr: sum by (job) (increase(pacer_metric_series_dropped_total[1h])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Pacer has reached its cap on metric series, so job metrics are incomplete.
+          description: Drop the label job_name in listenerMetrics, or raise metrics.maxSeries.

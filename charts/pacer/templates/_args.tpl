@@ -1,0 +1,56 @@
+{{/* The arguments of the container, as a YAML list. */}}
+{{- define "pacer.args" -}}
+{{- $flags := .Values.flags }}
+{{- $metrics := .Values.metrics | default dict }}
+{{- $policy := .Values.policy }}
+{{- $directories := list "/etc/pacer/policies" }}
+{{- range $policy.configMaps }}
+{{- $directories = append $directories (printf "/etc/pacer/configmaps/%s" .) }}
+{{- end }}
+{{- $watch := dict "watch-namespace" (include "pacer.watched" . | fromJsonArray) }}
+{{- if not .Values.watchNamespaces }}
+{{- $watch = dict "watch-single-namespace" $flags.watchSingleNamespace }}
+{{- end }}
+- run
+{{- /* Also with one replica: a rolling update has two pods for a while. */}}
+- --enable-leader-election
+{{- if .Values.runnerDeployments.enabled }}
+- --runner-deployments
+{{- end }}
+{{- range $flag, $value := merge $watch (dict
+  "cluster-name" .Values.clusterName
+  "decision-log" $policy.decisionLog
+  "exclude-label-propagation-prefix" $flags.excludeLabelPropagationPrefixes
+  "health-probe-bind-address" (include "pacer.healthAddress" .)
+  "k8s-client-rate-limiter-burst" $flags.k8sClientRateLimiterBurst
+  "k8s-client-rate-limiter-qps" $flags.k8sClientRateLimiterQPS
+  "leader-election-id" (include "pacer.arcName" .)
+  "listener-metrics-addr" $metrics.listenerAddr
+  "listener-metrics-endpoint" $metrics.listenerEndpoint
+  "log-format" $flags.logFormat
+  "log-level" $flags.logLevel
+  "max-metric-series" $metrics.maxSeries
+  "metrics-addr" ($metrics.controllerManagerAddr | default "0")
+  "policy-allow-metadata-prefix" $policy.allow.metadataPrefixes
+  "policy-allow-priority-class" $policy.allow.priorityClasses
+  "policy-allow-toleration" $policy.allow.tolerations
+  "policy-dir" $directories
+  "policy-namespace" $policy.namespaces
+  "policy-registry" $policy.registries
+  "policy-registry-plain-http" $policy.plainHttpRegistries
+  "pprof-addr" (.Values.pprof).addr
+  "runner-max-concurrent-reconciles" $flags.runnerMaxConcurrentReconciles
+  "update-strategy" $flags.updateStrategy
+  "workqueue-rate-limiter" ($flags.rateLimiter).name) }}
+{{- range ternary $value (list $value) (kindIs "slice" $value) | compact }}
+- {{ printf "--%s=%s" $flag (include "pacer.text" .) | quote }}
+{{- end }}
+{{- end }}
+{{- range .Values.extraArgs }}
+- {{ include "pacer.text" . | quote }}
+{{- end }}
+{{- end }}
+
+{{- define "pacer.healthAddress" -}}
+{{ .Values.flags.healthProbeBindAddress | default ":8081" }}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- /* RunnerDeployments come with no chart of their own that could grant these. */ -}}
+{{- define "pacer.rules.deployments" }}
+- apiGroups: [actions.summerwind.dev]
+  resources: [runnerdeployments, horizontalrunnerautoscalers]
+  verbs: [get, patch]
+- apiGroups: [actions.summerwind.dev]
+  resources: [runners]
+  verbs: [get, create, patch, delete]
+- apiGroups: [actions.summerwind.dev]
+  resources: [runnerdeployments/status, horizontalrunnerautoscalers/status, runners/status]
+  verbs: [patch]
+- apiGroups: [actions.summerwind.dev]
+  resources: [runnerdeployments/finalizers, runners/finalizers]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, create, patch, delete]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, create, patch, delete]
+- apiGroups: ["", events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- with .Values.runnerDeployments }}
+{{- if .enabled }}
+{{- include "pacer.grant" (dict "root" $ "purpose" "deployments" "rules" (include "pacer.rules.deployments" $)
+  "namespaces" (.namespaces | default (include "pacer.watched" $ | fromJsonArray)) "everywhere" .allNamespaces) }}
+{{- end }}
+{{- end }}

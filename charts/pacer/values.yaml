@@ -1,0 +1,135 @@
+# The values of ARC's chart gha-runner-scale-set-controller are accepted under the same names.
+
+# One replica leads; any others stand by.
+replicaCount: 1
+
+image:
+  # Where you pushed Pacer's image. ARC's own image, left over in a values file, is ignored along with its tag.
+  repository: pacer
+  # The chart's appVersion if empty.
+  tag: ""
+  # sha256:…; used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+# On every object of this chart.
+labels: {}
+
+serviceAccount:
+  create: true
+  # If empty, the name that ARC's chart gives it, so that existing scale sets go on granting it their rights.
+  name: ""
+  annotations: {}
+
+# The namespaces whose runners Pacer manages; all if empty.
+watchNamespaces: []
+
+# ARC's scale-set chart does not let the controller patch pods (for busy labels) or create Events. These values add
+# the two rights. watchNamespaces get them anyway, and the pacer-scale-set chart grants them itself.
+rbac:
+  runnerNamespaces: []
+  allRunnerNamespaces: false
+
+# Cluster policies, as RunnerPolicy specs by name. A change takes effect with no restart.
+policies: {}
+#  office-hours:
+#    module: {bundled: office-hours}
+
+policy:
+  # ConfigMaps in Pacer's namespace that hold RunnerPolicy manifests and .wasm files. Each is a policy directory.
+  configMaps: []
+  # The namespaces, besides Pacer's own, whose RunnerPolicies count. Pacer may read ConfigMaps and Secrets there.
+  namespaces: []
+  # The hosts that modules may be pulled from, and those of them that speak plain HTTP.
+  registries: []
+  plainHttpRegistries: []
+  # What a namespace's policy may put on a pod.
+  allow:
+    priorityClasses: []
+    tolerations: []
+    metadataPrefixes: []
+  # "-" for standard output, or a file on one of `volumes`. Off if empty.
+  decisionLog: ""
+
+# RunnerDeployment and HorizontalRunnerAutoscaler.
+runnerDeployments:
+  enabled: false
+  # Where they may run; watchNamespaces if empty. Pacer may manage pods and Secrets there.
+  namespaces: []
+  # Grants those rights in every namespace, the reading of all Secrets included.
+  allNamespaces: false
+# The credential of RunnerDeployments that name none: a Secret in Pacer's namespace with github_token, the three
+# github_app_* keys, or github_basicauth_username and github_basicauth_password. It is read when the pod starts.
+authSecret:
+  name: ""
+# The server of RunnerDeployments; github.com if empty.
+githubEnterpriseServerURL: ""
+
+flags:
+  # debug, info, warn or error.
+  logLevel: info
+  # text or json.
+  logFormat: text
+  # immediate or eventual.
+  updateStrategy: immediate
+  healthProbeBindAddress: ":8081"
+  # Labels of a set that its runners do not inherit.
+  excludeLabelPropagationPrefixes: []
+  # Passed on when set: watchSingleNamespace, runnerMaxConcurrentReconciles, k8sClientRateLimiterQPS,
+  # k8sClientRateLimiterBurst and rateLimiter.name.
+# Names this cluster to policies.
+clusterName: ""
+# Further arguments of `pacer run`.
+extraArgs: []
+env: []
+
+metrics:
+  # One endpoint serves the metrics of the operator and of all sets. "0" turns it off.
+  controllerManagerAddr: ":8080"
+  # A cap on the number of series; Pacer's default if unset.
+  maxSeries: null
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+# If empty: requests of 100m CPU and 128Mi, and no limits.
+resources: {}
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+nodeSelector: {}
+tolerations: []
+# If empty, replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+priorityClassName: ""
+hostNetwork: false
+# The Deployment's. With hostNetwork on a single node, use {type: Recreate}.
+strategy: {}
+terminationGracePeriodSeconds: 30
+volumes: []
+volumeMounts: []
