@@ -1,0 +1,7 @@
+//! The engine against real components: the committed ones, and small ones written in the text format.
+
+mod chain;
+mod fixture;
+mod load;
+mod sandbox;
+mod wasi;
