@@ -1,0 +1,154 @@
+//! The decision log: one JSON object a line, with all that it takes to ask the question again.
+
+use std::sync::Arc;
+
+use pacer_core::decision::{Context, Decision, Facts, Verdict};
+use pacer_core::guard::{Limits, Origin};
+use pacer_engine::{Chain, Link, Mode, Module, Ruling, Step};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
+
+/// Of the format. It rises only when an older reader would misread a line; fields may be added without it.
+pub const VERSION: u32 = 1;
+
+/// One decision.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    pub version: u32,
+    pub decision: Decision,
+    pub context: Context,
+    /// As the modules saw them, less the memo, which is in each step.
+    pub facts: Facts,
+    pub limits: Limits,
+    /// The policies that had a part in it, with their settings. The stock module is always asked, and is not listed.
+    pub policies: Vec<Policy>,
+    /// Each call in turn, with the module's digest, its verdict or failure, and the guardrails that applied.
+    pub steps: Vec<Step>,
+    /// What was obeyed.
+    pub outcome: Verdict,
+}
+
+/// A [`Link`], with a digest in place of its module.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub name: String,
+    /// None if its settings are for the stock module.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    pub origin: Origin,
+    pub mode: Mode,
+    pub priority: i32,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub settings: Value,
+}
+
+impl From<&Link> for Policy {
+    fn from(link: &Link) -> Self {
+        let Link { name, module, settings, origin, priority, mode } = link.clone();
+        Self { name, digest: module.map(|module| module.digest().into()), origin, mode, priority, settings }
+    }
+}
+
+impl Policy {
+    /// The link that it was, given the module of its digest.
+    pub fn link(&self, module: Option<Arc<Module>>) -> Link {
+        let Self { name, origin, mode, priority, settings, .. } = self.clone();
+        Link { name, module, settings, origin, priority, mode }
+    }
+}
+
+impl Entry {
+    /// Records what a chain of `links` answered.
+    pub fn new(context: &Context, facts: &Facts, limits: &Limits, links: &[Link], ruling: Ruling) -> Self {
+        let decision = facts.decision();
+        let took_part = |link: &&Link| link.module.as_ref().is_none_or(|module| module.decisions().contains(&decision));
+        Self {
+            version: VERSION,
+            decision,
+            context: context.clone(),
+            facts: facts.clone(),
+            limits: limits.clone(),
+            policies: links.iter().filter(took_part).map(Policy::from).collect(),
+            steps: ruling.steps,
+            outcome: ruling.verdict,
+        }
+    }
+
+    /// Puts the logged question to `chain`, giving each policy the memo that the one of its name had.
+    ///
+    /// A chain of the logged modules and [`policies`](Self::policies) gives the logged verdicts, except that a module
+    /// which was resting is called.
+    pub fn ask(&self, chain: &Chain) -> Ruling {
+        let step = |name: &str, origin| self.steps.iter().find(|step| &*step.policy == name && step.origin == origin);
+        let mut state = chain.state_with_memos(|name, origin| step(name, origin).map(|step| step.memo.clone()));
+        chain.decide(&mut state, &self.context, &self.facts, &self.limits)
+    }
+}
+
+/// The form of facts and verdicts depends on the decision, so they are read second.
+#[derive(Deserialize)]
+struct Raw {
+    decision: Decision,
+    context: Context,
+    facts: Value,
+    limits: Limits,
+    #[serde(default)]
+    policies: Vec<Policy>,
+    steps: Vec<Step<Value>>,
+    outcome: Value,
+}
+
+impl Raw {
+    fn typed(self) -> serde_json::Result<Entry> {
+        let Self { decision, context, facts, limits, policies, steps, outcome } = self;
+        let step = |step: Step<Value>| {
+            let Step {
+                policy,
+                digest,
+                origin,
+                mode,
+                memo,
+                verdict,
+                failure,
+                clamps,
+                micros,
+                disagreed,
+                dropped,
+                output,
+            } = step;
+            let verdict = verdict.map(|verdict| decision.read_verdict(verdict)).transpose()?;
+            Ok(Step {
+                policy,
+                digest,
+                origin,
+                mode,
+                memo,
+                verdict,
+                failure,
+                clamps,
+                micros,
+                disagreed,
+                dropped,
+                output,
+            })
+        };
+        let steps = steps.into_iter().map(step).collect::<serde_json::Result<_>>()?;
+        let (facts, outcome) = (decision.read_facts(facts)?, decision.read_verdict(outcome)?);
+        Ok(Entry { version: VERSION, decision, context, facts, limits, policies, steps, outcome })
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let line = Value::deserialize(from)?;
+        match line["version"].as_u64() {
+            Some(version) if version == u64::from(VERSION) => {
+                Raw::deserialize(line).and_then(Raw::typed).map_err(de::Error::custom)
+            }
+            Some(version) => Err(de::Error::custom(format!(
+                "the entry is of log version {version}, but this Pacer reads version {VERSION}; use the one that wrote it"
+            ))),
+            None => Err(de::Error::custom("this is no entry of a decision log, since it has no version")),
+        }
+    }
+}
