@@ -1,8 +1,137 @@
 //! Policy manifests, their sources and the decision log.
+//!
+//! Two sources, directories and the cluster, load policies and put each version that passes its checks into one
+//! catalog, where the last good one stays until a better one comes. A [`SetJudge`] selects one set's chain from the
+//! catalog and answers that set's questions.
 
+mod catalog;
+mod cluster;
+mod directory;
+mod judge;
 pub mod log;
 pub mod manifest;
+mod metrics;
 pub mod oci;
 mod options;
+mod problem;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pacer_core::guard::Limits;
+use pacer_engine::{Engine, LoadError, Module};
+use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub use judge::{SetJudge, Trouble};
 pub use options::{Options, SandboxOptions, Size};
+
+/// How long [`Policies::synced`] waits at most.
+pub const LONGEST_SYNC: Duration = Duration::from_secs(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot load the stock module: {0}")]
+    Stock(#[from] LoadError),
+    #[error("cannot open the decision log {}: {cause}; change --decision-log", path.display())]
+    DecisionLog { path: PathBuf, cause: std::io::Error },
+    #[error("--policy-dir {} is a file; give the folder that holds it", .0.display())]
+    NotADirectory(PathBuf),
+}
+
+/// Where the operator looks.
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// Its RunnerPolicies are the cluster's.
+    pub own_namespace: String,
+    /// None for all namespaces.
+    pub watched: Option<Vec<String>>,
+}
+
+/// Every policy of an operator. Cheap to clone.
+#[derive(Clone)]
+pub struct Policies(Arc<Shared>);
+
+struct Shared {
+    options: Options,
+    limits: Limits,
+    engine: Engine,
+    stock: Arc<Module>,
+    catalog: Arc<catalog::Catalog>,
+    log: Option<log::Writer>,
+    /// Until they are watched.
+    directories: Mutex<Option<directory::Directories>>,
+    /// Policies of the directories whose module is in a ConfigMap or a registry.
+    remote: watch::Receiver<directory::Remote>,
+    synced: watch::Sender<bool>,
+}
+
+impl Policies {
+    /// Compiles the stock module and loads the directories, so it blocks. A policy that does not load is no error.
+    pub fn new(options: Options, registry: &mut Registry) -> Result<Self, Error> {
+        if let Some(file) = options.policy_dir.iter().find(|path| path.is_file()) {
+            return Err(Error::NotADirectory(file.clone()));
+        }
+        let open = |path: &PathBuf| {
+            let writer = log::Writer::open(path, options.decision_log_max_size.0, registry);
+            writer.map_err(|cause| Error::DecisionLog { path: path.clone(), cause })
+        };
+        let log = options.decision_log.as_ref().map(open).transpose()?;
+        let engine = Engine::new(options.sandbox.limits())?;
+        let stock = engine.stock()?;
+        let catalog = Arc::new(catalog::Catalog::default());
+        registry.register_collector(Box::new(metrics::Exporter(catalog.clone())));
+        let (directories, remote) = directory::Directories::load(&options.policy_dir, engine.clone(), catalog.clone());
+        let (limits, directories, synced) =
+            (options.limits(), Mutex::new(Some(directories)), watch::Sender::new(false));
+        Ok(Self(Arc::new(Shared { options, limits, engine, stock, catalog, log, directories, remote, synced })))
+    }
+
+    /// Follows every source until `stop`. A standby loads and compiles, and writes nothing. Call it once.
+    pub async fn run(
+        &self,
+        client: kube::Client,
+        scope: Scope,
+        leading: watch::Receiver<bool>,
+        stop: CancellationToken,
+    ) {
+        let cluster = stop.run_until_cancelled(cluster::run(self.0.clone(), client, scope, leading));
+        tokio::join!(self.watch_directories(stop.clone()), cluster);
+    }
+
+    /// The part of [`run`](Self::run) that needs no cluster.
+    pub async fn watch_directories(&self, stop: CancellationToken) {
+        let directories = self.0.directories.lock().take();
+        if let Some(directories) = directories {
+            directories.watch(stop).await;
+        }
+    }
+
+    /// Returns when every policy found at the start has loaded or failed, or after [`LONGEST_SYNC`]. Those that are
+    /// still loading then count as [trouble](SetJudge::trouble).
+    pub async fn synced(&self) {
+        let mut synced = self.0.synced.subscribe();
+        if tokio::time::timeout(LONGEST_SYNC, synced.wait_for(|synced| *synced)).await.is_err() {
+            tracing::warn!("some policies are still loading after {LONGEST_SYNC:?}; going on without them");
+            self.0.synced.send_replace(true);
+        }
+    }
+
+    /// Waits, for two seconds at most, until the decision log has been written.
+    pub fn flush(&self) {
+        self.0.log.iter().for_each(log::Writer::flush);
+    }
+
+    /// Changes whenever a judge's chain or trouble may have. Refresh every judge then: that also frees old modules.
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.0.catalog.changes()
+    }
+
+    /// A judge for one set.
+    pub fn judge(&self) -> SetJudge {
+        SetJudge::new(self.0.clone())
+    }
+}

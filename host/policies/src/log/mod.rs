@@ -1,5 +1,7 @@
 //! The decision log: one JSON object a line, with all that it takes to ask the question again.
 
+mod writer;
+
 use std::sync::Arc;
 
 use pacer_core::decision::{Context, Decision, Facts, Verdict};
@@ -7,6 +9,8 @@ use pacer_core::guard::{Limits, Origin};
 use pacer_engine::{Chain, Link, Mode, Module, Ruling, Step};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
+
+pub(crate) use writer::Writer;
 
 /// Of the format. It rises only when an older reader would misread a line; fields may be added without it.
 pub const VERSION: u32 = 1;

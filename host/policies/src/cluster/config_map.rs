@@ -1,0 +1,96 @@
+//! Follows the one ConfigMap that a policy names.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use pacer_api::policy::ConfigMapSource;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::cause;
+use crate::problem::{INVALID_MODULE, Problem, SOURCE_UNAVAILABLE};
+
+type Content = Result<Arc<[u8]>, Problem>;
+
+pub struct Followed {
+    pub source: ConfigMapSource,
+    /// None until the first list has come or failed.
+    content: watch::Receiver<Option<Content>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Followed {
+    pub fn start(api: Api<ConfigMap>, source: &ConfigMapSource) -> Self {
+        let (sender, content) = watch::channel(None);
+        let task = tokio::spawn(follow(api, source.clone(), sender));
+        Self { source: source.clone(), content, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub async fn read(&mut self) -> Content {
+        let content = self.content.wait_for(Option::is_some).await.ok().and_then(|content| content.clone());
+        content.unwrap_or_else(|| Err(unavailable(&self.source, "is no longer watched")))
+    }
+
+    /// Returns when [`read`](Self::read) has something new.
+    pub async fn changed(&mut self) {
+        if self.content.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+async fn follow(api: Api<ConfigMap>, source: ConfigMapSource, sender: watch::Sender<Option<Content>>) {
+    let config = watcher::Config::default().fields(&format!("metadata.name={}", source.name));
+    let mut events = watcher::watcher(api, config).default_backoff().boxed();
+    let (mut listed, mut ever_listed) = (None, false);
+    while let Some(event) = events.next().await {
+        let content = match event {
+            Ok(Event::Init) => {
+                listed = None;
+                continue;
+            }
+            Ok(Event::InitApply(map)) => {
+                listed = Some(map);
+                continue;
+            }
+            Ok(Event::InitDone) => {
+                ever_listed = true;
+                module(listed.take(), &source)
+            }
+            Ok(Event::Apply(map)) => module(Some(map), &source),
+            Ok(Event::Delete(_)) => module(None, &source),
+            Err(_) if ever_listed => continue,
+            Err(error) => Err(unavailable(&source, &format!("cannot be read: {}", cause(&error)))),
+        };
+        sender.send_if_modified(|known| known.replace(content.clone()) != Some(content));
+    }
+}
+
+fn module(map: Option<ConfigMap>, source: &ConfigMapSource) -> Content {
+    let ConfigMapSource { name, key } = source;
+    let remedy = format!("make it with `kubectl create configmap {name} --from-file`");
+    let map = map.ok_or_else(|| unavailable(source, &format!("does not exist in the policy's namespace; {remedy}")))?;
+    let (binary, text) = (map.binary_data.unwrap_or_default(), map.data.unwrap_or_default());
+    // kubectl files whatever is valid UTF-8 under `data`, be it empty, cut short or a very small module.
+    let entries = binary.iter().map(|(key, value)| (key, &value.0[..]));
+    let entries: Vec<_> = entries.chain(text.iter().map(|(key, value)| (key, value.as_bytes()))).collect();
+    match entries.iter().find(|(found, _)| *found == key || (key.is_empty() && entries.len() == 1)) {
+        Some((found, bytes)) if bytes.starts_with(b"AGFzb") => {
+            let message = format!("ConfigMap {name} has {found} as base64 text; put it under binaryData, encoded once");
+            Err(Problem::new(INVALID_MODULE, message))
+        }
+        Some((_, bytes)) => Ok((*bytes).into()),
+        None => {
+            let keys: Vec<_> = entries.iter().map(|(key, _)| key).collect();
+            Err(unavailable(source, &format!("has no key {key:?}; set spec.module.configMap.key to one of {keys:?}")))
+        }
+    }
+}
+
+fn unavailable(source: &ConfigMapSource, what: &str) -> Problem {
+    Problem::new(SOURCE_UNAVAILABLE, format!("ConfigMap {} {what}", source.name))
+}

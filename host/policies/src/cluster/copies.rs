@@ -1,0 +1,124 @@
+//! The operator's copy of each RunnerPolicy's last good module, which outlives a restart whatever becomes of the
+//! source. A copy is named after the policy's UID, so no other policy can get at it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
+use kube::{Api, ResourceExt};
+
+use super::keeper::Resource;
+use super::{Area, Cluster, cause};
+use crate::manifest::{API_VERSION, KIND};
+
+/// What a ConfigMap can hold. A larger module, which can only come from a registry, is pulled again by its digest.
+pub const MAX_BYTES: usize = 1 << 20;
+const KEY: &str = "module.wasm";
+const UID_LABEL: &str = "policy.pacer.dev/copy-of";
+const NAMESPACE_LABEL: &str = "policy.pacer.dev/namespace";
+const NAME_ANNOTATION: &str = "policy.pacer.dev/name";
+const RETRY: Duration = Duration::from_secs(60);
+
+/// The RunnerPolicies that exist, in the areas that have been listed in full.
+#[derive(Default)]
+pub struct Census {
+    pub areas: BTreeSet<Area>,
+    pub uids: BTreeSet<String>,
+}
+
+pub fn covers(area: &Area, namespace: &str) -> bool {
+    area.as_ref().is_none_or(|area| area == namespace)
+}
+
+fn api(cluster: &Cluster) -> Api<ConfigMap> {
+    Api::namespaced(cluster.client.clone(), &cluster.own_namespace)
+}
+
+fn name(uid: &str) -> String {
+    format!("pacer-policy-{uid}")
+}
+
+/// The copy, if it is of the module with this digest.
+pub async fn read(cluster: &Cluster, policy: &Resource, digest: &str) -> kube::Result<Option<Arc<[u8]>>> {
+    let copy = api(cluster).get_opt(&name(&policy.uid)).await?;
+    let bytes = copy.and_then(|copy| copy.binary_data?.remove(KEY));
+    Ok(bytes.filter(|bytes| pacer_engine::digest(&bytes.0) == digest).map(|bytes| bytes.0.into()))
+}
+
+pub async fn write(cluster: &Cluster, policy: &Resource, bytes: &[u8]) -> kube::Result<()> {
+    let (api, name) = (api(cluster), name(&policy.uid));
+    let binary_data = Some([(KEY.into(), ByteString(bytes.into()))].into());
+    match api.get_opt(&name).await? {
+        Some(copy) if copy.binary_data == binary_data => Ok(()),
+        Some(copy) => api.replace(&name, &PostParams::default(), &ConfigMap { binary_data, ..copy }).await.map(drop),
+        None => {
+            let owner = OwnerReference {
+                api_version: API_VERSION.into(),
+                kind: KIND.into(),
+                name: policy.name.clone(),
+                uid: policy.uid.clone(),
+                ..OwnerReference::default()
+            };
+            let labels = [(UID_LABEL, &policy.uid), (NAMESPACE_LABEL, &policy.namespace)];
+            let metadata = ObjectMeta {
+                name: Some(name),
+                labels: Some(labels.map(|(key, value)| (key.into(), value.clone())).into()),
+                annotations: Some([(NAME_ANNOTATION.into(), policy.name.clone())].into()),
+                // An owner has to be in the same namespace. Only the sweep removes the other copies.
+                owner_references: (policy.namespace == cluster.own_namespace).then(|| vec![owner]),
+                ..ObjectMeta::default()
+            };
+            let copy = ConfigMap { metadata, binary_data, ..ConfigMap::default() };
+            api.create(&PostParams::default(), &copy).await.map(drop)
+        }
+    }
+}
+
+pub async fn remove(cluster: &Cluster, policy: &Resource) -> kube::Result<()> {
+    delete(cluster, &name(&policy.uid)).await
+}
+
+async fn delete(cluster: &Cluster, name: &str) -> kube::Result<()> {
+    match api(cluster).delete(name, &DeleteParams::default()).await {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        deleted => deleted.map(drop),
+    }
+}
+
+/// While leading, deletes the copies of policies that are known to be gone.
+pub async fn sweep(cluster: Arc<Cluster>) {
+    let (mut census, mut leading) = (cluster.census.subscribe(), cluster.leading.clone());
+    let mut failed = false;
+    census.mark_changed();
+    loop {
+        tokio::select! {
+            Ok(()) = census.changed() => {}
+            Ok(()) = leading.changed() => {}
+            () = tokio::time::sleep(RETRY), if failed => {}
+            else => return,
+        }
+        let swept = if *leading.borrow() { sweep_once(&cluster).await } else { Ok(()) };
+        failed =
+            swept.inspect_err(|error| tracing::warn!("cannot remove old copies of modules: {}", cause(error))).is_err();
+    }
+}
+
+async fn sweep_once(cluster: &Cluster) -> kube::Result<()> {
+    for copy in api(cluster).list_metadata(&ListParams::default().labels(UID_LABEL)).await? {
+        let (Some(uid), Some(namespace)) = (copy.labels().get(UID_LABEL), copy.labels().get(NAMESPACE_LABEL)) else {
+            continue;
+        };
+        let is_gone = {
+            let census = cluster.census.borrow();
+            census.areas.iter().any(|area| covers(area, namespace)) && !census.uids.contains(uid)
+        };
+        if is_gone && copy.name_any() == name(uid) && *cluster.leading.borrow() {
+            delete(cluster, &copy.name_any()).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! From a spec to a checked version. ConfigMaps and pull secrets come only from the policy's own namespace.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use pacer_api::policy::ActiveVersion;
+use pacer_api::{NameRef, RunnerPolicySpec};
+
+use super::config_map::Followed;
+use super::keeper::Resource;
+use super::{Cluster, cause, copies};
+use crate::catalog::Version;
+use crate::manifest::{self, Source};
+use crate::oci::{self, Credentials, Pulled, Reference};
+use crate::problem::{INVALID_MODULE, INVALID_SETTINGS, INVALID_SPEC, Problem, SOURCE_UNAVAILABLE};
+
+/// One policy's way to its module.
+pub struct Fetcher {
+    cluster: Arc<Cluster>,
+    namespace: String,
+    name: String,
+    followed: Option<Followed>,
+    /// The last pull, which only this policy may reuse.
+    pulled: Option<Pulled>,
+}
+
+/// A spec with what it needs to be compiled.
+#[derive(Clone, PartialEq)]
+pub struct Fetched {
+    /// With an OCI tag resolved to a digest.
+    pub spec: RunnerPolicySpec,
+    /// None for a bundled module, or none.
+    pub bytes: Option<Arc<[u8]>>,
+}
+
+fn source(spec: &RunnerPolicySpec) -> Result<Source<'_>, Problem> {
+    Source::of(spec).map_err(|cause| Problem::new(INVALID_SPEC, cause))
+}
+
+impl Fetcher {
+    pub fn new(cluster: Arc<Cluster>, namespace: String, name: String) -> Self {
+        Self { cluster, namespace, name, followed: None, pulled: None }
+    }
+
+    /// May be cancelled at any point.
+    pub async fn fetch(&mut self, spec: &RunnerPolicySpec) -> Result<Fetched, Problem> {
+        let source = source(spec);
+        self.followed.take_if(|followed| source != Ok(Source::ConfigMap(&followed.source)));
+        self.pulled.take_if(|_| !matches!(source, Ok(Source::Oci(_))));
+        let mut spec = spec.clone();
+        let bytes = match source? {
+            Source::Stock | Source::Bundled(_) => None,
+            Source::File(_) => {
+                let message = "spec.module.file works only in a policy directory; use configMap or oci";
+                return Err(Problem::new(INVALID_SPEC, message));
+            }
+            Source::ConfigMap(source) => {
+                let api = Api::namespaced(self.cluster.client.clone(), &self.namespace);
+                Some(self.followed.get_or_insert_with(|| Followed::start(api, source)).read().await?)
+            }
+            Source::Oci(reference) => {
+                let module = spec.module.get_or_insert_default();
+                let pulled = self.pull(&reference, &module.pull_secrets).await?;
+                module.oci = Some(pulled.reference.to_string());
+                Some(self.pulled.insert(pulled).bytes.clone())
+            }
+        };
+        Ok(Fetched { spec, bytes })
+    }
+
+    /// Returns when the followed ConfigMap has other bytes. Without one it never does.
+    pub async fn source_changed(&mut self) {
+        match &mut self.followed {
+            Some(followed) => followed.changed().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Fetches the version that a status names, from the operator's copy if there is one.
+    pub async fn fetch_stored(&self, policy: &Resource, active: &ActiveVersion) -> Result<Fetched, Problem> {
+        let ActiveVersion { module, selector, mode, priority, settings, .. } = active.clone();
+        let settings = serde_json::from_str(&settings).map_err(|error| Problem::new(INVALID_SETTINGS, error))?;
+        let spec = RunnerPolicySpec { module, selector, mode, priority, settings };
+        let source = source(&spec)?;
+        if let Source::Oci(reference) = &source {
+            // Taking a registry off the list withdraws what came from it.
+            self.cluster.registry.check(reference).map_err(|error| Problem::of_pull(reference, &error))?;
+        } else if !source.is_remote() {
+            return Ok(Fetched { spec, bytes: None });
+        }
+        let unavailable = |why: &str| Problem::new(SOURCE_UNAVAILABLE, format!("the copy of its module {why}"));
+        let bytes = match (copies::read(&self.cluster, policy, &policy.status.digest).await, source) {
+            (Ok(Some(bytes)), _) => bytes,
+            (_, Source::Oci(reference)) => {
+                self.pull(&reference, spec.module.as_ref().map_or(&[], |module| &module.pull_secrets)).await?.bytes
+            }
+            (Ok(None), _) => return Err(unavailable("is gone")),
+            (Err(error), _) => return Err(unavailable(&format!("cannot be read: {}", cause(&error)))),
+        };
+        Ok(Fetched { spec, bytes: Some(bytes) })
+    }
+
+    /// Compiles the module and checks the settings, off the reactor.
+    pub async fn check(&self, fetched: &Fetched) -> Result<Version, Problem> {
+        let turn = self.cluster.compiler.clone().acquire_owned().await;
+        let (shared, name, Fetched { spec, bytes }) = (self.cluster.shared.clone(), self.name.clone(), fetched.clone());
+        let check = move || {
+            let _turn = turn;
+            let module = match (source(&spec)?, bytes) {
+                (Source::Bundled(name), _) => Some(shared.engine.bundled(name)),
+                (Source::Stock, _) => None,
+                (_, bytes) => Some(shared.engine.load(&bytes.unwrap_or_default())),
+            };
+            let link = manifest::link(&name, &spec, module.transpose().map_err(|e| Problem::new(INVALID_MODULE, e))?);
+            link.validate(&shared.stock).map_err(|error| Problem::new(INVALID_SETTINGS, error))?;
+            Ok(Version::new(link, &spec))
+        };
+        let crashed = |_| Err(Problem::new(INVALID_MODULE, "the compiler failed on this module"));
+        tokio::task::spawn_blocking(check).await.unwrap_or_else(crashed)
+    }
+
+    /// Tries each pull secret that has a login for the registry, and no login only if none has.
+    async fn pull(&self, reference: &Reference, secrets: &[NameRef]) -> Result<Pulled, Problem> {
+        let (registry, limit) = (&self.cluster.registry, self.cluster.shared.engine.limits().module_bytes);
+        let failed = |error: oci::Error| Problem::of_pull(reference, &error);
+        registry.check(reference).map_err(failed)?;
+        let (mut logins, mut unusable) = (Vec::new(), None);
+        for secret in secrets {
+            match self.login(&secret.name, reference).await {
+                Ok(login) => logins.push(login),
+                Err(why) => {
+                    unusable = Some(Problem::new(SOURCE_UNAVAILABLE, format!("pull secret {}: {why}", secret.name)))
+                }
+            }
+        }
+        let last = logins.pop().unwrap_or_default();
+        for login in &logins {
+            if let Ok(pulled) = registry.pull(reference, login, limit, self.pulled.as_ref()).await {
+                return Ok(pulled);
+            }
+        }
+        registry.pull(reference, &last, limit, self.pulled.as_ref()).await.map_err(|error| match (error, unusable) {
+            (oci::Error::LoginNeeded { .. }, Some(problem)) => problem,
+            (error, _) => failed(error),
+        })
+    }
+
+    async fn login(&self, secret: &str, reference: &Reference) -> Result<Credentials, String> {
+        let api = Api::<Secret>::namespaced(self.cluster.client.clone(), &self.namespace);
+        let secret = api.get_opt(secret).await.map_err(|error| cause(&error))?;
+        let data = secret.ok_or("it does not exist in the policy's namespace")?.data.unwrap_or_default();
+        let config = [".dockerconfigjson", ".dockercfg", "config.json"].into_iter().find_map(|key| data.get(key));
+        let config =
+            config.ok_or("it has no .dockerconfigjson; make it with `kubectl create secret docker-registry`")?;
+        let login = Credentials::from_docker_config(&config.0, reference).map_err(|error| error.to_string())?;
+        login.ok_or_else(|| format!("it has no login for {}", reference.registry()))
+    }
+}
