@@ -10,12 +10,6 @@ settings! {
     recheck: Span = Span(HOUR),
 }
 
-impl Settings {
-    pub fn recheck(&self) -> Span {
-        self.recheck
-    }
-}
-
 impl Busy for Stock {
     fn busy(&self, _: &Context, facts: &Facts, proposed: Verdict) -> Result<Verdict> {
         let verdict = proposed.ask_again(timer(self.busy.recheck.0));

@@ -29,11 +29,11 @@ impl Drift for Stock {
             if same { Response::Ignore } else { Response::Replace }
         };
         let responses: Vec<_> = facts.changes.iter().map(respond).collect();
-        let (rollout, batch) = match facts.update_strategy {
-            UpdateStrategy::Immediate => (Rollout::Roll, self.drift.batch),
-            UpdateStrategy::Eventual => (Rollout::DrainFirst, self.drift.batch),
+        let rollout = match facts.update_strategy {
+            UpdateStrategy::Immediate => Rollout::Roll,
+            UpdateStrategy::Eventual => Rollout::DrainFirst,
         };
-        let batch = if facts.ready == 0 { batch.min(1) } else { batch };
+        let batch = if facts.ready == 0 { self.drift.batch.min(1) } else { self.drift.batch };
         let reason = match responses.iter().position(|response| *response == Response::Replace) {
             None => "no change that matters".into(),
             Some(first) => {

@@ -20,10 +20,6 @@ settings! {
 }
 
 impl Settings {
-    pub fn recheck(&self) -> Span {
-        self.recheck
-    }
-
     fn start_deadline(&self, waiting_reason: &str) -> Span {
         match waiting_reason {
             "InvalidImageName"

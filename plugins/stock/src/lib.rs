@@ -8,7 +8,7 @@ macro_rules! settings {
     ($($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)*) => {
         #[derive(serde::Deserialize)]
         #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a group of settings")]
-        pub struct Settings { $($(#[$doc])* $field: $type,)* }
+        pub struct Settings { $($(#[$doc])* pub $field: $type,)* }
 
         impl Default for Settings {
             fn default() -> Self {
@@ -43,9 +43,9 @@ impl Validate for Stock {
         self.exit.validate()?;
         self.backoff.validate()?;
         self.drift.validate()?;
-        check_timer("busy.recheck", self.busy.recheck())?;
-        check_timer("scale.recheck", self.scale.recheck())?;
-        check_timer("health.recheck", self.health.recheck())
+        check_timer("busy.recheck", self.busy.recheck)?;
+        check_timer("scale.recheck", self.scale.recheck)?;
+        check_timer("health.recheck", self.health.recheck)
     }
 }
 

@@ -4,4 +4,5 @@ mod chain;
 mod fixture;
 mod load;
 mod sandbox;
+mod stock;
 mod wasi;

@@ -16,12 +16,6 @@ settings! {
     recheck: Span = Span(MINUTE),
 }
 
-impl Settings {
-    pub fn recheck(&self) -> Span {
-        self.recheck
-    }
-}
-
 impl Scale for Stock {
     fn scale(&self, context: &Context, facts: &Facts, proposed: Verdict) -> Result<Verdict> {
         let maximum = context.set.maximum;
