@@ -47,7 +47,8 @@ impl Credentials {
 
     fn stored(config: &Value, reference: &Reference) -> Result<Option<Self>, Error> {
         let logins = config.get("auths").unwrap_or(config).as_object().into_iter().flatten();
-        let Some((_, login)) = logins.filter(|(key, _)| covers(key, reference)).max_by_key(|(key, _)| key.len()) else {
+        let logins = logins.filter_map(|(key, login)| Some((closeness(key, reference)?, login)));
+        let Some((_, login)) = logins.max_by_key(|(closeness, _)| *closeness) else {
             return Ok(None);
         };
         let field = |name: &str| login[name].as_str().filter(|value| !value.is_empty());
@@ -87,10 +88,12 @@ fn parse(config: &[u8]) -> Result<Value, Error> {
     serde_json::from_str(&text).map_err(|error| Error::DockerConfig(format!("line {} is not JSON", error.line())))
 }
 
-/// A key is a host, perhaps with a scheme, and perhaps with an API version or the start of a repository.
-fn covers(key: &str, reference: &Reference) -> bool {
+/// None if the key is not for `reference`. A key is a host, perhaps with a scheme, and perhaps with an API version or
+/// the start of a repository.
+fn closeness(key: &str, reference: &Reference) -> Option<usize> {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
     let (host, path) = key.split_once('/').unwrap_or((key, ""));
-    api_host(&host.to_ascii_lowercase()) == api_host(&reference.registry)
-        && (matches!(path, "" | "v1" | "v2") || format!("{}/", reference.repository).starts_with(&format!("{path}/")))
+    let is_prefix = format!("{}/", reference.repository).starts_with(&format!("{path}/"));
+    let closeness = if is_prefix { Some(path.len()) } else { matches!(path, "" | "v1" | "v2").then_some(0) };
+    closeness.filter(|_| api_host(&host.to_ascii_lowercase()) == api_host(&reference.registry))
 }

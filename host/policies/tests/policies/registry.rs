@@ -1,0 +1,57 @@
+//! A real OCI registry on loopback. The end-to-end tests use this file too.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+pub const USER: &str = "ci";
+pub const PASSWORD: &str = "hunter2";
+const BCRYPT: &str = "$2b$04$hhV/Pl3qWEZziKhLW88hTu2CMMeC0EXGVXR5QWzddV60uqs7nFV42";
+
+pub struct Registry {
+    /// `127.0.0.1:PORT`. It wants [`USER`] and [`PASSWORD`].
+    pub host: String,
+    pub folder: tempfile::TempDir,
+    process: Child,
+}
+
+impl Registry {
+    /// None, and a line that the test harness cannot swallow, if `docker-registry` is not on PATH.
+    pub fn start() -> Option<Self> {
+        let folder = tempfile::tempdir().unwrap();
+        let (config, users) = (folder.path().join("config.yml"), folder.path().join("htpasswd"));
+        std::fs::write(&users, format!("{USER}:{BCRYPT}\n")).unwrap();
+        let settings = serde_json::json!({
+            "version": "0.1",
+            "log": {"accesslog": {"disabled": true}},
+            "storage": {"filesystem": {"rootdirectory": folder.path()}},
+            "http": {"addr": "127.0.0.1:0", "secret": "test"},
+            "auth": {"htpasswd": {"realm": "test", "path": users}},
+        });
+        std::fs::write(&config, settings.to_string()).unwrap();
+        let process = match Command::new("docker-registry").arg("serve").arg(config).stderr(Stdio::piped()).spawn() {
+            Ok(process) => process,
+            Err(error) => {
+                assert!(
+                    std::env::var_os("CI").is_none(),
+                    "CI skips nothing, but docker-registry does not start: {error}"
+                );
+                let test = std::thread::current().name().unwrap_or_default().to_owned();
+                writeln!(std::io::stderr(), "SKIPPED {test}: install Debian's docker-registry ({error})").ok();
+                return None;
+            }
+        };
+        let mut registry = Self { host: String::new(), folder, process };
+        let mut lines = BufReader::new(registry.process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let address = |line: String| Some(line.split_once("listening on ")?.1.split('"').next()?.to_owned());
+        registry.host = lines.find_map(address).expect("docker-registry ended before it listened");
+        std::thread::spawn(move || lines.for_each(drop));
+        Some(registry)
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+    }
+}
