@@ -3,8 +3,12 @@
 //! Nothing here does I/O, reads a clock or awaits, so a whole fleet can run on a virtual clock through the code
 //! that runs in production.
 
+pub mod budget;
 pub mod decision;
+pub mod diff;
+pub mod fleet;
 pub mod guard;
+pub mod names;
 pub mod time;
 
 pub use time::{Span, Time};

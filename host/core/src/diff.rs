@@ -1,0 +1,135 @@
+//! Differences between runner specs, redacted before any module or log sees them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::Pairs;
+use crate::decision::drift::Change;
+
+const MAX_CHANGES: usize = 256;
+const MAX_VALUE_BYTES: usize = 4096;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The changes from `old` to `new`. A secret value becomes a marker that is equal only to that of an equal value.
+pub fn changes(old: &Value, new: &Value) -> Vec<Change> {
+    let mut markers = Markers::default();
+    let (mut old, mut new) = (old.clone(), new.clone());
+    markers.redact(&mut old);
+    markers.redact(&mut new);
+    let mut changes = Vec::new();
+    compare(String::new(), Some(&old), Some(&new), &mut markers, &mut changes);
+    if changes.len() > MAX_CHANGES {
+        let mut whole = |spec: &Value| Some(markers.text(spec));
+        return vec![Change { path: String::new(), old: whole(&old), new: whole(&new) }];
+    }
+    changes
+}
+
+/// A set's annotations as a policy may see them.
+pub fn visible_annotations(annotations: &Pairs) -> Pairs {
+    let mut markers = Markers::default();
+    let visible = annotations.iter().filter(|(key, value)| *key != LAST_APPLIED && value.len() <= MAX_VALUE_BYTES);
+    visible.map(|(key, value)| (key.clone(), markers.without_url_credentials(value))).collect()
+}
+
+/// `message` without the values that [`changes`] would hide in `spec`. The API server quotes what it refuses.
+pub fn scrub(message: &str, spec: &Value) -> String {
+    let mut markers = Markers::default();
+    markers.redact(&mut spec.clone());
+    // Shorter values are words such as `true`, and hiding those would garble the message.
+    let mut secrets: Vec<&String> = markers.0.iter().filter(|secret| secret.len() >= 8).collect();
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.into_iter().fold(message.to_owned(), |message, secret| message.replace(secret, "<redacted>"))
+}
+
+/// Numbers the distinct values that it hides. Unlike a hash, a number lets nobody test a guess.
+#[derive(Default)]
+struct Markers(Vec<String>);
+
+impl Markers {
+    fn marker(&mut self, secret: &str) -> String {
+        let index = self.0.iter().position(|known| known == secret).unwrap_or_else(|| {
+            self.0.push(secret.to_owned());
+            self.0.len() - 1
+        });
+        format!("<redacted:{}>", index + 1)
+    }
+
+    fn hide(&mut self, value: &mut Value) {
+        match value {
+            Value::Null => {}
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide(item)),
+            Value::String(text) if text.is_empty() => {}
+            Value::String(text) => *text = self.marker(text),
+            other => *other = self.marker(&other.to_string()).into(),
+        }
+    }
+
+    fn redact(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.without_url_credentials(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact(item)),
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    match (key.as_str(), field) {
+                        ("env" | "dockerEnv" | "httpHeaders", Value::Array(entries)) => {
+                            entries.iter_mut().for_each(|entry| self.redact_entry(entry));
+                        }
+                        ("env" | "dockerEnv" | "command" | "args" | LAST_APPLIED, field) => self.hide(field),
+                        (_, field) => self.redact(field),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Templates are not validated, so an entry can have any shape, such as `TOKEN=value`.
+    fn redact_entry(&mut self, entry: &mut Value) {
+        let Value::Object(fields) = entry else {
+            return self.hide(entry);
+        };
+        for (_, field) in fields.iter_mut().filter(|(key, _)| *key != "name" && *key != "valueFrom") {
+            self.hide(field);
+        }
+    }
+
+    fn without_url_credentials(&mut self, mut rest: &str) -> String {
+        let mut clean = String::new();
+        while let Some((before, url)) = rest.split_once("://") {
+            clean = clean + before + "://";
+            // To the last `@` of the word, since people leave a `/` in a password unescaped.
+            let word = &url[..url.find(char::is_whitespace).unwrap_or(url.len())];
+            let at = word.rfind('@').filter(|at| !word[..*at].contains('/') || word[..*at].contains(':'));
+            if let Some(at) = at {
+                clean += &self.marker(&url[..at]);
+            }
+            rest = &url[at.unwrap_or(0)..];
+        }
+        clean + rest
+    }
+
+    fn text(&mut self, value: &Value) -> String {
+        let text = value.to_string();
+        if text.len() > MAX_VALUE_BYTES { Value::from(self.marker(&text)).to_string() } else { text }
+    }
+}
+
+fn compare(path: String, old: Option<&Value>, new: Option<&Value>, markers: &mut Markers, changes: &mut Vec<Change>) {
+    match (old, new) {
+        _ if old == new => {}
+        (Some(Value::Object(old)), Some(Value::Object(new))) => {
+            for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+                let path = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+                compare(path, old.get(key), new.get(key), markers, changes);
+            }
+        }
+        (Some(Value::Array(old)), Some(Value::Array(new))) => {
+            for index in 0..old.len().max(new.len()) {
+                compare(format!("{path}/{index}"), old.get(index), new.get(index), markers, changes);
+            }
+        }
+        _ => changes.push(Change { path, old: old.map(|it| markers.text(it)), new: new.map(|it| markers.text(it)) }),
+    }
+}

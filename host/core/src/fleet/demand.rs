@@ -1,0 +1,94 @@
+//! What a scale set's messages have said about its jobs. None of it is stored: a new session brings statistics.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Runners;
+use crate::decision::scale::{ScaleSetDemand, Statistics, WaitingJobs};
+use crate::{Span, Time};
+
+/// How long something is remembered that no message or event has cleared.
+pub(super) const MEMORY: Span = Span::minutes(30);
+/// Far more jobs than GitHub assigns to one set. Further ones are known from the statistics alone.
+const MOST_JOBS: usize = 100_000;
+const BUCKET: u64 = 10_000;
+
+#[derive(Default)]
+pub(super) struct Demand {
+    /// Rises with every change.
+    pub version: u64,
+    statistics: Option<(Statistics, Time)>,
+    /// Assigned jobs that have not started: the bucket of each, and the count and last arrival in each bucket.
+    waiting: HashMap<String, u64>,
+    buckets: BTreeMap<u64, (u32, Time)>,
+    /// Names of runners with a job that has not completed, and when each was last known to exist.
+    running: HashMap<String, Time>,
+}
+
+impl Demand {
+    pub fn counted(&mut self, statistics: Statistics, now: Time) {
+        self.statistics = Some((statistics, now));
+        self.version += 1;
+    }
+
+    pub fn assigned(&mut self, job: String, now: Time) {
+        self.stop_waiting(&job);
+        if self.waiting.len() < MOST_JOBS {
+            self.waiting.insert(job, now.0 / BUCKET);
+            let (count, last) = self.buckets.entry(now.0 / BUCKET).or_default();
+            (*count, *last) = (*count + 1, now);
+        }
+    }
+
+    pub fn started(&mut self, job: &str, runner: &str, now: Time) {
+        self.stop_waiting(job);
+        if self.running.len() < MOST_JOBS {
+            self.running.insert(runner.to_owned(), now);
+        }
+    }
+
+    pub fn completed(&mut self, job: &str, runner: Option<&str>) {
+        self.stop_waiting(job);
+        if let Some(runner) = runner {
+            self.running.remove(runner);
+        }
+    }
+
+    fn stop_waiting(&mut self, job: &str) {
+        self.version += 1;
+        let Some(bucket) = self.waiting.remove(job) else { return };
+        if let Some((count, _)) = self.buckets.get_mut(&bucket) {
+            *count -= 1;
+            if *count == 0 {
+                self.buckets.remove(&bucket);
+            }
+        }
+    }
+
+    pub fn forget_old(&mut self, runners: &Runners, now: Time) {
+        let oldest = (now - MEMORY).0 / BUCKET;
+        self.waiting.retain(|_, bucket| *bucket >= oldest);
+        self.buckets.retain(|bucket, _| *bucket >= oldest);
+        for registration in runners.values().filter_map(|runner| runner.registration()) {
+            if let Some(seen) = self.running.get_mut(&registration.name) {
+                *seen = now;
+            }
+        }
+        self.running.retain(|_, seen| now.since(*seen) < MEMORY);
+    }
+
+    pub fn statistics(&self) -> Option<&Statistics> {
+        self.statistics.as_ref().map(|(statistics, _)| statistics)
+    }
+
+    /// `busy` is how many of the set's runners are at work.
+    pub fn facts(&self, busy: u32, now: Time) -> ScaleSetDemand {
+        // Counting a job as ended withholds a runner, so the messages and the statistics both have to say so.
+        let running = self.statistics().map_or(0, |it| it.running).min(self.running.len() as u32);
+        let waiting = |(count, last): &(u32, Time)| WaitingJobs { count: *count, age: now.since(*last) };
+        ScaleSetDemand {
+            statistics: self.statistics.as_ref().map(|(it, at)| Statistics { age: now.since(*at), ..it.clone() }),
+            waiting: self.buckets.values().rev().map(waiting).collect(),
+            ended: running.saturating_sub(busy),
+        }
+    }
+}

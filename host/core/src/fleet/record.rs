@@ -1,0 +1,126 @@
+//! What a fleet stores in the status of its resources, and finds there again after a restart.
+//!
+//! The serde form is a stored format: it only ever gains fields that have a default.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+use crate::budget::Usage;
+use crate::decision::backoff::Cause;
+use crate::decision::busy::Job;
+use crate::decision::placement::Incident;
+
+/// A registration at GitHub. Without an id it may or may not exist, and is found by name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<i64>,
+    pub name: String,
+}
+
+/// A run of failures, and the wait that follows the last.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Backoff {
+    pub cause: Cause,
+    /// 0 for the pause before a retry that follows no failure.
+    pub attempt: u32,
+    pub first: Time,
+    pub last: Time,
+    pub until: Time,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+/// What a runner's status shows people. Nothing is decided from it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Display {
+    pub phase: Phase,
+    pub ready: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+/// One runner's state. The skipped fields are stored where ARC keeps them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunnerRecord {
+    #[serde(skip)]
+    pub display: Display,
+    /// The registration of the present attempt, once one may exist.
+    #[serde(skip)]
+    pub registration: Option<Registration>,
+    /// When each failed pod failed, by its UID.
+    #[serde(skip)]
+    pub failures: BTreeMap<String, Time>,
+    /// How many registrations this runner has had before.
+    pub attempt: u32,
+    /// The UID of the present attempt's pod, once it was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    /// The UID of the last attempt's pod, which is only waiting to be deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent_pod: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_completed: Option<Time>,
+    /// Since when GitHub has called it busy with no job reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busy_since: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Time>,
+    /// While this is stored, the present attempt's name has been given to no pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<Backoff>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<Time>,
+    /// Why the runner is to be removed, unless GitHub says that it has a job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<String>,
+    /// Earlier registrations that GitHub may still have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removals: Vec<Registration>,
+}
+
+impl RunnerRecord {
+    /// Whether nothing differs that has to be stored before the next step. The rest can wait and share a write.
+    pub(super) fn same_intent(&self, other: &Self) -> bool {
+        self.attempt == other.attempt
+            && self.backoff == other.backoff
+            && self.held_until == other.held_until
+            && self.leaving == other.leaving
+            && self.removals == other.removals
+            && self.job.is_some() == other.job.is_some()
+    }
+}
+
+/// One set's state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SetRecord {
+    /// Present while the set is failing, and probes with one runner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<Backoff>,
+    /// The digest of the template that `backoff` is about.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub template: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Incident>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wanted: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_scale_up: Option<Time>,
+    #[serde(skip_serializing_if = "Usage::is_empty")]
+    pub registrations: Usage,
+}

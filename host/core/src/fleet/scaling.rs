@@ -1,0 +1,216 @@
+//! Asks `scale`, and adds or dismisses runners until the set is as wanted.
+//!
+//! Guarantee: no runner is created or launched while the live ones are at the maximum, or without a registration
+//! from the budget.
+
+use super::demand::Demand;
+use super::rollout::Rollout;
+use super::runner::{Admission, Class, Runner};
+use super::turn::Turn;
+use super::{Presence, Ration, Runners};
+use crate::decision::scale::{self, RemovalOrder, RunnerCounts};
+use crate::{Span, Time, names};
+
+/// How long scale-down and rolls pause while a set's policies cannot be loaded.
+pub const PAUSE: Span = Span::minutes(10);
+
+#[derive(Default)]
+pub(super) struct Scaler {
+    pub verdict: scale::Verdict,
+    /// What the verdict was based on, and until when it holds.
+    asked: Option<(RunnerCounts, u64, Time)>,
+    /// Set while the registration budget holds runners back.
+    pub budget_until: Option<Time>,
+}
+
+/// The runners of a set, counted.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub counts: RunnerCounts,
+    /// Runners that count against the maximum.
+    live: u32,
+    /// Those among them that have a pod, or are about to.
+    occupying: u32,
+    launching: u32,
+    queued: u32,
+    /// Exits that wait for a verdict, and whose place is kept for a moment.
+    undecided: u32,
+    /// Runners on the wanted template that have yet to prove themselves.
+    unproved: u32,
+    stale_idle: u32,
+    stale_busy: u32,
+}
+
+impl Tally {
+    pub fn of(runners: &Runners) -> Self {
+        let mut tally = Self::default();
+        for runner in runners.values() {
+            let (counts, class) = (&mut tally.counts, runner.class);
+            *match class {
+                Class::Launching | Class::Starting => &mut counts.starting,
+                Class::Idle => &mut counts.idle,
+                Class::Busy => &mut counts.busy,
+                Class::BackingOff => &mut counts.backing_off,
+                Class::Undecided | Class::Leaving => &mut counts.leaving,
+                Class::Held => &mut counts.held,
+            } += 1;
+            counts.unschedulable += u32::from(runner.unschedulable);
+            tally.live += u32::from(class.is_supply() || runner.occupies);
+            tally.occupying += u32::from(runner.occupies);
+            tally.launching += u32::from(class == Class::Launching && runner.queued.is_none());
+            tally.queued += u32::from(runner.queued.is_some());
+            tally.undecided += u32::from(class == Class::Undecided);
+            if class.is_supply() {
+                tally.unproved += u32::from(!runner.stale && !runner.proved);
+                tally.stale_busy += u32::from(runner.stale && class == Class::Busy);
+                tally.stale_idle += u32::from(runner.stale && class != Class::Busy);
+            }
+        }
+        tally
+    }
+}
+
+impl Scaler {
+    pub fn forget(&mut self) {
+        self.asked = None;
+    }
+
+    pub fn scale(
+        &mut self,
+        runners: &mut Runners,
+        demand: &Demand,
+        rollout: &Rollout,
+        ration: Ration<'_>,
+        turn: &mut Turn<'_>,
+    ) {
+        match turn.shared.set.presence {
+            Presence::Missing => return,
+            Presence::Deleting => {
+                self.verdict = scale::Verdict { reason: "the set is being deleted".into(), ..Default::default() };
+                self.dismiss(runners, u32::MAX, |_| true, &self.verdict.reason);
+                return;
+            }
+            Presence::Present => {}
+        }
+        let mut tally = Tally::of(runners);
+        self.judge(tally.counts, demand, turn);
+        let paused = turn.shared.set.policies_missing_since.is_some_and(|since| !turn.reached(since + PAUSE));
+        let surge = if paused { 0 } else { self.shrink(runners, &mut tally, rollout, turn) };
+        let draining = !paused && rollout.drain_first && tally.stale_busy > 0;
+        let target = if draining { 0 } else { self.verdict.wanted.saturating_add(surge) };
+        self.grow(runners, target, &mut tally, ration, turn);
+    }
+
+    fn judge(&mut self, runners: RunnerCounts, demand: &Demand, turn: &mut Turn<'_>) {
+        let holds = |(counts, version, until)| counts == runners && version == demand.version && !turn.reached(until);
+        if self.asked.is_some_and(holds) {
+            return;
+        }
+        let (record, now) = (&turn.shared.record, turn.now);
+        let facts = scale::Facts {
+            demand: match &turn.shared.set.deployment {
+                Some(deployment) => scale::Demand::Deployment(deployment.clone()),
+                None => scale::Demand::ScaleSet(demand.facts(runners.busy, now)),
+            },
+            runners,
+            last_wanted: record.wanted,
+            last_scale_up: record.last_scale_up,
+            memo: String::new(),
+        };
+        self.verdict = turn.ask(facts);
+        self.asked = Some((runners, demand.version, now + self.verdict.ask_again));
+        turn.reached(now + self.verdict.ask_again);
+        let record = &mut turn.shared.record;
+        if record.wanted.replace(self.verdict.wanted).is_some_and(|last| last < self.verdict.wanted) {
+            record.last_scale_up = Some(now);
+        }
+    }
+
+    /// Dismisses stale and surplus runners. Returns how many may be started beyond `wanted` to replace stale ones.
+    fn shrink(&self, runners: &mut Runners, tally: &mut Tally, rollout: &Rollout, turn: &Turn<'_>) -> u32 {
+        let wanted = self.verdict.wanted;
+        let mut dismiss = |tally: &mut Tally, count: u32, which: fn(&Runner) -> bool, why: &str| {
+            if self.dismiss(runners, count, which, why) {
+                *tally = Tally::of(runners);
+            }
+        };
+        let mut surge = 0;
+        if tally.stale_idle > 0 && rollout.batch > 0 {
+            // These serve nobody, and their template may be the reason.
+            dismiss(tally, u32::MAX, |it| it.stale && !it.has_started(), &rollout.reason);
+            let replaced = (tally.counts.supply() - tally.unproved).saturating_sub(wanted);
+            dismiss(tally, replaced, |it| it.stale, &rollout.reason);
+            let room = if rollout.drain_first { 0 } else { turn.shared.maximum().saturating_sub(wanted) };
+            surge = rollout.batch.min(tally.stale_idle).min(room);
+            if room == 0 && turn.shared.set.connected {
+                let under_way = tally.unproved + wanted.saturating_sub(tally.counts.supply());
+                dismiss(tally, rollout.batch.saturating_sub(under_way), |it| it.stale, &rollout.reason);
+            }
+        }
+        let surplus = tally.counts.supply().saturating_sub(wanted.saturating_add(surge));
+        dismiss(tally, surplus, |_| true, &self.verdict.reason);
+        surge
+    }
+
+    /// Dismisses up to `count` runners that have no job. True if there was any.
+    fn dismiss(&self, runners: &mut Runners, count: u32, which: fn(&Runner) -> bool, why: &str) -> bool {
+        if count == 0 {
+            return false;
+        }
+        let mut candidates: Vec<_> =
+            runners.values_mut().filter(|it| it.class.is_supply() && it.class != Class::Busy && which(it)).collect();
+        candidates.sort_by_key(|it| {
+            let newest_first = self.verdict.removal_order == RemovalOrder::NewestFirst;
+            (it.has_started(), it.occupies, !it.stale, if newest_first { !it.created.0 } else { it.created.0 })
+        });
+        candidates.iter_mut().take(count as usize).for_each(|runner| runner.dismiss(why));
+        !candidates.is_empty()
+    }
+
+    fn grow(&mut self, runners: &mut Runners, target: u32, tally: &mut Tally, ration: Ration<'_>, turn: &mut Turn<'_>) {
+        let probing = |probe: &mut String| runners.get(probe).is_some_and(|it| it.is_probing());
+        turn.shared.gate.probe.take_if(|probe| !probing(probe));
+        self.budget_until = None;
+        let mut room = turn.gate_room(tally.launching);
+        if !turn.shared.set.connected {
+            return;
+        }
+        let maximum = turn.shared.maximum();
+        let mut register = |turn: &mut Turn<'_>| {
+            let granted = ration();
+            match granted {
+                Ok(()) => turn.shared.record.registrations.add(turn.now),
+                Err(until) => {
+                    turn.reached(until);
+                    self.budget_until = Some(until);
+                }
+            }
+            granted.is_ok()
+        };
+        for runner in runners.values_mut().filter(|it| it.queued.is_some()).take(tally.queued as usize) {
+            // A runner that has waited out a backoff of its own does not wait for the set's too.
+            let retry = runner.queued == Some(Admission::Retry);
+            let registered = runner.queued == Some(Admission::Resume);
+            if (!retry && room == 0) || tally.occupying >= maximum || !(registered || register(turn)) {
+                continue;
+            }
+            runner.admit();
+            tally.occupying += 1;
+            if !retry {
+                room -= 1;
+                turn.let_through(&runner.name);
+            }
+        }
+        let Some(template) = turn.shared.set.template.clone() else { return };
+        let missing = target.saturating_sub(tally.counts.supply() + tally.undecided);
+        for _ in 0..missing.min(room).min(maximum.saturating_sub(tally.live)) {
+            if !register(turn) {
+                break;
+            }
+            let random = turn.shared.random();
+            let name = names::runner(&turn.shared.set.name_prefix, &turn.shared.set.uid, random);
+            turn.let_through(&name);
+            runners.entry(name.clone()).or_insert_with(|| Box::new(Runner::new(name, template.clone(), turn.now)));
+        }
+    }
+}

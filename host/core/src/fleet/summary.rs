@@ -1,0 +1,75 @@
+//! What a fleet tells people: its counts, and why jobs wait.
+
+use super::Fleet;
+use super::scaling::Tally;
+use crate::decision::backoff::Cause;
+use crate::decision::scale::{RunnerCounts, Statistics};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub counts: RunnerCounts,
+    /// Runners that are to be replaced because their template is outdated.
+    pub stale: u32,
+    pub wanted: u32,
+    /// The capacity to advertise to GitHub.
+    pub capacity: u32,
+    /// The reason of the `scale` verdict.
+    pub reason: String,
+    pub statistics: Option<Statistics>,
+    /// Why runners do not start.
+    pub trouble: Option<Trouble>,
+    /// Registrations whose removal has failed so far, and one of the errors.
+    pub pending_removals: u32,
+    pub removal_error: Option<String>,
+    /// Whether the API server refused the last change of a pod's labels.
+    pub marks_refused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    /// One word, as for a condition.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub(super) fn reason_for(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Pod => "RunnersFailing",
+        Cause::Quota => "QuotaExceeded",
+        Cause::Admission => "AdmissionRefused",
+        Cause::InvalidTemplate => "InvalidTemplate",
+        Cause::Outdated => "RunnerOutdated",
+        Cause::Github => "RegistrationFailed",
+    }
+}
+
+impl Fleet {
+    /// The capacity to advertise to GitHub.
+    pub fn capacity(&self) -> u32 {
+        self.scaler.verdict.capacity
+    }
+
+    pub fn summary(&self) -> Summary {
+        let runners = || self.runners.values();
+        let failing = self.shared.record.backoff.as_ref().map(|backoff| Trouble {
+            reason: reason_for(backoff.cause),
+            message: format!("{}; backing off, and probing with one runner", backoff.message),
+        });
+        let rationed = self.scaler.budget_until.map(|until| Trouble {
+            reason: "RegistrationBudget",
+            message: format!("GitHub's limit on registrations leaves no room for this set until {until}"),
+        });
+        Summary {
+            counts: Tally::of(&self.runners).counts,
+            stale: runners().filter(|it| it.stale && it.class.is_supply()).count() as u32,
+            wanted: self.scaler.verdict.wanted,
+            capacity: self.capacity(),
+            reason: self.scaler.verdict.reason.clone(),
+            statistics: self.demand.statistics().cloned(),
+            trouble: failing.or(rationed).or_else(|| runners().find_map(|it| it.trouble.clone())),
+            pending_removals: runners().filter(|it| it.removal_error().is_some()).count() as u32,
+            removal_error: runners().find_map(|it| it.removal_error()).map(str::to_owned),
+            marks_refused: self.shared.marks_refused.is_some(),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! What a fleet is told about Kubernetes objects: only what it acts on.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::RunnerRecord;
+use crate::decision::RunnerSet;
+use crate::decision::drift::UpdateStrategy;
+use crate::decision::placement::PodPlacement;
+use crate::decision::scale::DeploymentDemand;
+use crate::{Pairs, Span, Time};
+
+/// The set as its resource and its link to GitHub stand now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SetView {
+    pub uid: String,
+    pub info: RunnerSet,
+    pub presence: Presence,
+    /// What new runners' names begin with.
+    pub name_prefix: String,
+    /// What new runners are made from. Without one, none are made and none have drifted.
+    pub template: Option<Arc<Template>>,
+    /// Absent for a scale set, whose demand comes in messages.
+    pub deployment: Option<DeploymentDemand>,
+    /// Whether registering can be expected to work.
+    pub connected: bool,
+    /// Whether this operator is the one that serves the set at GitHub. Only then does it sweep.
+    pub holds_session: bool,
+    /// Since when a policy that selects the set has had no version that loads.
+    pub policies_missing_since: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Presence {
+    Present,
+    /// Its runners leave as soon as they have no job.
+    Deleting,
+    /// Gone or unreadable. Its runners finish, and none is added or taken away.
+    #[default]
+    Missing,
+}
+
+/// How a runner comes to be known to GitHub.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Enrolment {
+    /// The operator registers it, and GitHub reports its one job.
+    #[default]
+    JustInTime,
+    /// It registers itself with a token, and listings say when it is busy.
+    Token { persistent: bool },
+}
+
+/// One version of a runner's spec. Runners share it.
+#[derive(Debug, Default)]
+pub struct Template {
+    /// Equal exactly when `spec` is.
+    pub digest: String,
+    /// The `spec` of the runner's resource.
+    pub spec: Value,
+    pub enrolment: Enrolment,
+    pub placement: PodPlacement,
+    /// The pod's own labels and annotations.
+    pub labels: Pairs,
+    pub annotations: Pairs,
+}
+
+impl PartialEq for Template {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+/// A runner's resource.
+#[derive(Clone, Debug)]
+pub struct RunnerView {
+    pub name: String,
+    pub uid: String,
+    pub created: Time,
+    pub deleting: bool,
+    pub template: Arc<Template>,
+    pub record: RunnerRecord,
+}
+
+/// A runner's pod, which has the runner's name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodView {
+    pub name: String,
+    pub uid: String,
+    /// Its `resourceVersion`. A view with a lower one is older.
+    pub version: u64,
+    pub owner_uid: String,
+    /// The id of the registration that it was given, if that was known then.
+    pub runner_id: Option<i64>,
+    pub created: Time,
+    /// When its grace period ends, if it is being deleted.
+    pub deletion: Option<Time>,
+    pub state: PodState,
+    pub not_ready_since: Option<Time>,
+    pub labels: Pairs,
+    pub annotations: Pairs,
+    pub placement: PodPlacement,
+}
+
+/// The state of the `runner` container. No other container decides.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PodState {
+    Waiting {
+        reason: Option<String>,
+        message: String,
+    },
+    Running {
+        since: Time,
+    },
+    /// It does not run and never will again.
+    Stopped(Stop),
+}
+
+impl Default for PodState {
+    fn default() -> Self {
+        Self::Waiting { reason: None, message: String::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stop {
+    pub at: Option<Time>,
+    pub run_time: Span,
+    pub exit_code: Option<i32>,
+    pub reason: Option<String>,
+    pub pod_reason: Option<String>,
+    pub disruption: Option<String>,
+    pub failed_init_container: Option<String>,
+}
+
+/// The waiting reason of a pod that no node can take.
+pub const UNSCHEDULABLE: &str = "Unschedulable";
+
+impl PodView {
+    pub fn stopped(&self) -> bool {
+        matches!(self.state, PodState::Stopped(_))
+    }
+}
+
+/// The administrator's settings for every fleet.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub cluster: String,
+    pub limits: crate::guard::Limits,
+    pub update_strategy: UpdateStrategy,
+    /// A runner that stays up this long has proved itself.
+    pub settle: Span,
+    /// A pod that is unschedulable this long becomes an incident in the set's history.
+    pub unschedulable_after: Span,
+    /// A pod that is still there this long after its grace period is on a lost node.
+    pub lost_after: Span,
+    /// How often a scale set's registrations are listed.
+    pub audit_interval: Span,
+    /// How often a deployment's registrations are listed, which is how it learns who is busy.
+    pub poll_interval: Span,
+    /// How long a registration has to be seen with no runner before the sweep removes it.
+    pub sweep_grace: Span,
+    /// How long a set that is being deleted goes on trying credentials that GitHub refuses.
+    pub deletion_patience: Span,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            cluster: String::new(),
+            limits: crate::guard::Limits::default(),
+            update_strategy: UpdateStrategy::Immediate,
+            settle: Span::seconds(10),
+            unschedulable_after: Span::seconds(30),
+            lost_after: Span::seconds(60),
+            audit_interval: Span::seconds(60),
+            poll_interval: Span::seconds(10),
+            sweep_grace: Span::minutes(2),
+            deletion_patience: Span::seconds(30),
+        }
+    }
+}
