@@ -1,0 +1,9 @@
+//! End-to-end tests. They share one control plane, so they are one binary.
+
+mod harness;
+mod policy_faults;
+mod policy_kit;
+mod policy_namespaces;
+mod policy_restart;
+mod policy_rollout;
+mod policy_swaps;

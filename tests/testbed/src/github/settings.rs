@@ -1,0 +1,216 @@
+//! The simulator's timings, limits and switches. Each switch stands for something that the sources leave unconfirmed.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    /// github.com: jobs are assigned directly, up to the advertised capacity.
+    Broker,
+    /// Enterprise Server: jobs are offered and wait to be acquired.
+    Pipelines,
+}
+
+/// Waits default to values far shorter than GitHub's, so that tests are quick. Limits default to GitHub's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Settings {
+    pub backend: Backend,
+    /// Serve HTTPS under a private CA. Read only at start.
+    pub tls: bool,
+    /// Added to every call.
+    #[serde(with = "seconds")]
+    pub latency: Duration,
+    /// How long a silent poll is held before its 202.
+    #[serde(with = "seconds")]
+    pub poll_hold: Duration,
+    #[serde(with = "seconds")]
+    pub installation_token_lifetime: Duration,
+    #[serde(with = "seconds")]
+    pub registration_token_lifetime: Duration,
+    #[serde(with = "seconds")]
+    pub admin_token_lifetime: Duration,
+    #[serde(with = "seconds")]
+    pub queue_token_lifetime: Duration,
+    /// How long a session that nobody uses blocks a new one.
+    #[serde(with = "seconds")]
+    pub session_lapse: Duration,
+    /// How long an ephemeral runner stays listed after its job.
+    #[serde(with = "seconds")]
+    pub finished_runner_listed: Duration,
+    /// How long a job counts as running after its runner died without a word.
+    #[serde(with = "seconds")]
+    pub killed_job_runs: Duration,
+    /// How long an assigned job waits for a runner before it is cancelled and queued again.
+    #[serde(with = "seconds")]
+    pub claim_timeout: Duration,
+    /// How long the REST listing shows a runner's former `busy`.
+    #[serde(with = "seconds")]
+    pub stale_busy: Duration,
+    /// Registrations that a scope may make in `registration_window`.
+    pub registration_limit: usize,
+    #[serde(with = "seconds")]
+    pub registration_window: Duration,
+    /// REST requests that a user or an installation may make in `rate_limit_window`.
+    pub rate_limit: u64,
+    #[serde(with = "seconds")]
+    pub rate_limit_window: Duration,
+
+    /// The status of the token exchange: 200 or 201.
+    pub exchange_status: u16,
+    /// The status of removing a busy runner through the service: 400 or 409.
+    pub busy_removal_status: u16,
+    /// The status of removing a missing runner through the service: 204 or 404.
+    pub missing_removal_status: u16,
+    /// The status of minting under a name that is taken: 409 or 400.
+    pub duplicate_runner_status: u16,
+    /// The status of a call on a lost session: 400 or 404, or 401 for polls alone.
+    pub lost_session_status: u16,
+    /// The status of acknowledging a message again: 204 or 404.
+    pub repeated_ack_status: u16,
+    pub same_owner_takes_over: bool,
+    pub refresh_voids_queue_token: bool,
+    /// Revoking a credential also voids the tokens that were obtained with it.
+    pub revocation_cascades: bool,
+    /// A message that is delivered again has the statistics of its first delivery.
+    pub replay_old_statistics: bool,
+    /// A change of statistics alone makes a message.
+    pub statistics_make_messages: bool,
+    /// Items beyond a message's 50 are lost instead of sent later.
+    pub drop_items_past_batch: bool,
+    pub reverse_items: bool,
+    /// The oldest message that is not acknowledged is delivered, whatever the cursor.
+    pub ignore_cursor: bool,
+    /// The broker assigns jobs whatever the advertised capacity.
+    pub ignore_capacity: bool,
+    /// A new session is offered the open jobs again.
+    pub offer_again_to_new_session: bool,
+    /// A job that is queued again gets a new `jobId`.
+    pub requeue_changes_job_id: bool,
+    /// A job fails when its fourth assignment lapses, instead of waiting on.
+    pub abandon_unclaimed_jobs: bool,
+    /// Only the first label of a scale set is kept, as on older Enterprise Servers.
+    pub drop_extra_labels: bool,
+    pub patch_changes_labels: bool,
+    /// A scale set with a busy runner cannot be deleted.
+    pub refuse_deleting_busy_set: bool,
+    /// A deleted scale set takes its idle runners' registrations with it.
+    pub set_deletion_removes_runners: bool,
+    /// An idle runner exits 0 when its registration is removed.
+    pub removed_runner_exits: bool,
+
+    /// Bodies start with a byte order mark.
+    pub bom: bool,
+    /// Empty lists and absent values are `null`.
+    pub nulls: bool,
+    /// Replies have fields, and messages have items, that no client knows.
+    pub unknown_fields: bool,
+    /// Unset times are `0001-01-01T00:00:00Z` instead of absent.
+    pub zero_times: bool,
+    /// Sessions and messages have no statistics.
+    pub omit_statistics: bool,
+    /// `runnerSetting` instead of `RunnerSetting`.
+    pub lower_case_runner_setting: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let secs = Duration::from_secs;
+        Self {
+            backend: Backend::Broker,
+            tls: false,
+            latency: Duration::ZERO,
+            poll_hold: secs(5),
+            installation_token_lifetime: secs(3600),
+            registration_token_lifetime: secs(3600),
+            admin_token_lifetime: secs(900),
+            queue_token_lifetime: secs(3000),
+            session_lapse: secs(20),
+            finished_runner_listed: secs(1),
+            killed_job_runs: secs(2),
+            claim_timeout: secs(600),
+            stale_busy: Duration::ZERO,
+            registration_limit: 1500,
+            registration_window: secs(300),
+            rate_limit: 5000,
+            rate_limit_window: secs(3600),
+            exchange_status: 200,
+            busy_removal_status: 400,
+            missing_removal_status: 204,
+            duplicate_runner_status: 409,
+            lost_session_status: 400,
+            repeated_ack_status: 204,
+            same_owner_takes_over: false,
+            refresh_voids_queue_token: true,
+            revocation_cascades: true,
+            replay_old_statistics: false,
+            statistics_make_messages: false,
+            drop_items_past_batch: false,
+            reverse_items: false,
+            ignore_cursor: false,
+            ignore_capacity: false,
+            offer_again_to_new_session: false,
+            requeue_changes_job_id: false,
+            abandon_unclaimed_jobs: false,
+            drop_extra_labels: false,
+            patch_changes_labels: true,
+            refuse_deleting_busy_set: false,
+            set_deletion_removes_runners: true,
+            removed_runner_exits: true,
+            bom: false,
+            nulls: false,
+            unknown_fields: false,
+            zero_times: false,
+            omit_statistics: false,
+            lower_case_runner_setting: false,
+        }
+    }
+}
+
+impl Settings {
+    /// Changes one setting by its kebab-case name. Durations are in seconds.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let mut all = serde_json::to_value(&*self)?;
+        let Some(slot) = all.get_mut(key) else {
+            bail!("there is no setting {key:?}; the settings are {}", self.list())
+        };
+        *slot = serde_json::from_str(value).unwrap_or_else(|_| Value::from(value));
+        *self = serde_json::from_value(all).with_context(|| format!("{value:?} is no value for the setting {key}"))?;
+        Ok(())
+    }
+
+    /// Every setting as `name=value`.
+    pub fn list(&self) -> String {
+        let Ok(Value::Object(all)) = serde_json::to_value(self) else { return String::new() };
+        all.iter().map(|(key, value)| format!("{key}={value}").replace('"', "")).collect::<Vec<_>>().join(" ")
+    }
+}
+
+pub(crate) mod seconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    /// Keeps deadlines far from the end of the clock.
+    const MOST: f64 = 1e9;
+
+    pub fn from_f64(seconds: f64) -> Result<Duration, String> {
+        if (0.0..=MOST).contains(&seconds) {
+            Ok(Duration::from_secs_f64(seconds))
+        } else {
+            Err(format!("{seconds} is not a number of seconds from 0 to {MOST}"))
+        }
+    }
+
+    pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(duration.as_secs_f64())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        from_f64(f64::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
