@@ -83,7 +83,7 @@ impl Policies {
         let engine = Engine::new(options.sandbox.limits())?;
         let stock = engine.stock()?;
         let catalog = Arc::new(catalog::Catalog::default());
-        registry.register_collector(Box::new(metrics::Exporter(catalog.clone())));
+        registry.register_collector(Box::new(metrics::Exporter { catalog: catalog.clone(), engine: engine.clone() }));
         let (directories, remote) = directory::Directories::load(&options.policy_dir, engine.clone(), catalog.clone());
         let (limits, directories, synced) =
             (options.limits(), Mutex::new(Some(directories)), watch::Sender::new(false));

@@ -5,12 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use pacer_core::decision::Decision;
-use pacer_engine::{FailureKind, Step};
+use pacer_engine::{Engine, FailureKind, Step};
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
 use crate::catalog::Catalog;
@@ -58,13 +59,16 @@ impl Meter {
 }
 
 #[derive(Debug)]
-pub struct Exporter(pub Arc<Catalog>);
+pub struct Exporter {
+    pub catalog: Arc<Catalog>,
+    pub engine: Engine,
+}
 
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 impl Collector for Exporter {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let mut policies = self.0.meters();
+        let mut policies = self.catalog.meters();
         // A file that cannot be read goes by its path, and the encoder escapes nothing.
         policies.iter_mut().for_each(|(name, ..)| *name = name.replace(['"', '\\', '\n'], "_"));
         let mut rows = Vec::<(Labels, Counts)>::new();
@@ -97,7 +101,10 @@ impl Collector for Exporter {
         let seconds = rows.iter().map(|(labels, counts)| (labels.clone(), counts.seconds.clone())).collect();
         let about = ("pacer_policy_call_duration_seconds", "How long a call took.", MetricType::Histogram);
         family(&mut encoder, about, seconds)?;
-        let gauge = |ready: bool| prometheus_client::metrics::gauge::ConstGauge::new(i64::from(ready));
+        let help = "Compiled modules in memory, the stock one included.";
+        let modules = encoder.encode_descriptor("pacer_policy_modules", help, None, MetricType::Gauge)?;
+        ConstGauge::new(self.engine.loaded() as i64).encode(modules)?;
+        let gauge = |ready: bool| ConstGauge::new(i64::from(ready));
         let ready = policies.iter().map(|(name, ready, _)| (vec![("policy", &**name)], gauge(*ready))).collect();
         family(&mut encoder, ("pacer_policy_ready", "1 if the policy's spec is in force.", MetricType::Gauge), ready)
     }

@@ -67,7 +67,10 @@ pub async fn report(
         if let Some(seen) = seen.filter(|seen| seen.resource_version > reporter.stored.resource_version) {
             reporter.stored = seen;
         }
-        let Some(report) = reports.borrow().clone().filter(|_| *leading.borrow()) else { continue };
+        let Some(mut report) = reports.borrow().clone().filter(|_| *leading.borrow()) else { continue };
+        // A new leader may have missed a version, and must not overwrite it before its keeper has restored it.
+        let stored = reporter.stored.status.active.as_ref().filter(|_| report.problem.is_some());
+        report.good.take_if(|good| stored.is_some_and(|stored| stored.generation > good.generation));
         let error = match tokio::time::timeout(TIMEOUT, reporter.store(&report)).await {
             Ok(Err(kube::Error::Api(status))) if status.is_not_found() => None,
             Ok(stored) => stored.err().map(|error| cause(&error)),
