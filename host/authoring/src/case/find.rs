@@ -1,0 +1,85 @@
+//! Which files hold cases, and which manifest they test.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use pacer_policies::manifest;
+
+const ENDINGS: [&str; 3] = ["yaml", "yml", "json"];
+const OTHER_PEOPLES: [&str; 3] = ["node_modules", "target", "vendor"];
+
+/// The files among `paths`, and the case files in the folders among them. Each comes once.
+pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    for path in paths {
+        ensure!(path.exists(), "{} does not exist", path.display());
+        visit(path, &mut found, &mut seen)?;
+    }
+    Ok(found)
+}
+
+fn visit(path: &Path, found: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) -> Result<()> {
+    // This also ends a loop of links.
+    if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
+        return Ok(());
+    }
+    if !path.is_dir() {
+        found.push(path.strip_prefix(".").unwrap_or(path).into());
+        return Ok(());
+    }
+    for entry in visible_entries(path)? {
+        let wanted = match entry.is_dir() {
+            true => !OTHER_PEOPLES.iter().any(|name| entry.ends_with(name)),
+            false => is_text_file(&entry) && (is_named_as_cases(&entry) || looks_like_cases(&entry)),
+        };
+        if wanted {
+            visit(&entry, found, seen)?;
+        }
+    }
+    Ok(())
+}
+
+/// Sorted, and without those whose names start with a dot.
+pub fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.with_context(|| format!("cannot read the folder {}", folder.display()))?;
+    let visible = entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = visible.map(fs::DirEntry::path).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn is_text_file(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+pub fn is_named_as_cases(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let last_word = stem.rsplit(['.', '-', '_', ' ']).next().unwrap_or_default();
+    ["cases", "test", "tests"].contains(&last_word)
+}
+
+/// By its text and not by parsing it, so that a file with a mistake in it is reported instead of passed over. So is
+/// one that cannot be read.
+fn looks_like_cases(path: &Path) -> bool {
+    let has_key = |text: &str, key: &str| {
+        text.match_indices(key).any(|(at, _)| {
+            let before = text[..at].trim_end_matches(['"', '\'']);
+            !before.ends_with(char::is_alphanumeric)
+                && text[at + key.len()..].trim_start_matches(['"', '\'', ' ']).starts_with(':')
+        })
+    };
+    let is_schema = path.to_string_lossy().ends_with(".schema.json");
+    !is_schema && manifest::read_text(path).map_or(true, |text| has_key(&text, "cases") || has_key(&text, "expect"))
+}
+
+/// `policy.yaml` beside a case file, or else in the folder above.
+pub fn default_policy(cases: &Path) -> Option<PathBuf> {
+    let folder = cases.parent()?;
+    let above = if folder.file_name().is_some() { folder.parent()?.into() } else { folder.join("..") };
+    let candidates =
+        [folder.into(), above].map(|folder: PathBuf| ENDINGS.map(|it| folder.join("policy").with_extension(it)));
+    candidates.into_iter().flatten().find(|path| path.is_file())
+}

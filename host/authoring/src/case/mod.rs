@@ -1,0 +1,62 @@
+//! Test cases: how they are found, read, matched and written. `docs/testing.md` describes the format.
+
+mod find;
+mod format;
+mod pattern;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+
+use pacer_core::Time;
+use pacer_core::decision::{Context, Facts};
+use pacer_core::guard::{Guardrail, Limits};
+use serde_json::Value;
+
+pub use find::{default_policy, files, is_named_as_cases, is_text_file, visible_entries};
+pub use format::{question_shape, schema};
+pub use pattern::{Mismatch, mismatches};
+pub use read::{Suite, overlay, question, suite};
+pub use write::{Draft, lean, relative_to};
+
+use crate::node::Node;
+
+/// 2026-01-05T12:00:00Z, a Monday. A case that names no time gives the same result on any day.
+pub const DEFAULT_NOW: Time = Time(1_767_614_400_000);
+
+/// All that a chain is asked with.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    pub context: Context,
+    pub facts: Facts,
+    pub limits: Limits,
+    /// A merge patch for the settings of the policy under test, or null.
+    pub settings: Value,
+    /// By the policy's name.
+    pub memos: BTreeMap<String, String>,
+    /// The policies that count as the namespace's own.
+    pub from_namespace: Vec<String>,
+}
+
+impl Question {
+    pub fn new(context: Context, facts: Facts) -> Self {
+        let (limits, settings) = (Limits::default(), Value::Null);
+        Self { context, facts, limits, settings, memos: BTreeMap::new(), from_namespace: Vec::new() }
+    }
+
+    /// The memo of the policy under test.
+    pub fn memo(&self) -> Option<&str> {
+        if let Facts::Scale(facts) = &self.facts { Some(&facts.memo) } else { None }
+    }
+}
+
+pub struct Case {
+    pub name: String,
+    /// As written, with the defaults filled in. It knows the lines.
+    pub source: Node,
+    pub question: Question,
+    /// A pattern for the verdict.
+    pub expect: Option<Value>,
+    pub clamps: Option<Vec<Guardrail>>,
+    pub failure: Option<String>,
+}

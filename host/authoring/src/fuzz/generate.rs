@@ -1,0 +1,295 @@
+//! Seeded questions that the operator could really ask, leaning to the edges.
+
+use fastrand::Rng;
+use pacer_core::decision::{
+    Context, Decision, Facts, NO_MAXIMUM, RunnerSet, backoff, busy, drift, exit, health, placement, scale,
+};
+use pacer_core::{Pairs, Span, Time};
+
+use crate::case::DEFAULT_NOW;
+
+const YEAR: u64 = 366 * 86_400_000;
+/// What workflow authors and administrators type, by accident or not.
+const AWKWARD: [&str; 10] =
+    ["", " ", "-", "a/b/c", "build (linux, 1.2)", "ビルド 🚀", "İß", "two\nlines", "\"${{ x }}\" <&>", "..-_"];
+
+pub struct Generator {
+    rng: Rng,
+    now: Time,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self { rng: Rng::with_seed(seed), now: DEFAULT_NOW }
+    }
+
+    pub fn question(&mut self, decision: Decision) -> (Context, Facts) {
+        self.now = DEFAULT_NOW + Span(self.rng.u64(..2 * YEAR));
+        let maximum = if self.chance(4) { NO_MAXIMUM } else { self.count().min(NO_MAXIMUM) };
+        let set = RunnerSet {
+            labels: self.pairs(&[("team", "web"), ("tier", "")]),
+            annotations: self.pairs(&[("example.com/note", "a note")]),
+            minimum: self.count().min(maximum).min(1000),
+            maximum,
+            ..RunnerSet::default()
+        };
+        let context =
+            Context { now: self.now, seed: self.rng.u64(..), cluster: self.text(&["prod"]), set, ..Context::default() };
+        let facts = match decision {
+            Decision::Exit => self.exit().into(),
+            Decision::Backoff => self.backoff().into(),
+            Decision::Busy => self.busy().into(),
+            Decision::Drift => self.drift().into(),
+            Decision::Scale => self.scale().into(),
+            Decision::Health => self.health().into(),
+            Decision::Placement => self.placement().into(),
+        };
+        (context, facts)
+    }
+
+    fn exit(&mut self) -> exit::Facts {
+        let outcome = self.text(&["succeeded", "failed", "canceled"]);
+        exit::Facts {
+            exit_code: self.maybe(|it| it.pick(&[0, 0, 1, 2, 7, 137, 143, 255, -1])),
+            reason: self.maybe(|it| it.text(&["Completed", "Error", "OOMKilled", "StartError"])),
+            pod_reason: self.rarely(|it| it.text(&["Evicted", "OutOfpods", "DeadlineExceeded"])),
+            disruption: self.rarely(|it| it.text(&["EvictionByEvictionAPI", "TerminationByKubelet", "Deleted"])),
+            failed_init_container: self.rarely(|it| it.text(&["init-dind"])),
+            run_time: self.span(),
+            since_exit: self.span(),
+            job: self.pick(&[exit::JobState::None, exit::JobState::Started, exit::JobState::Completed(outcome)]),
+            jobs_reported: !self.chance(4),
+            failures: self.count(),
+            held: self.rng.u32(..8),
+            persistent: self.chance(4),
+        }
+    }
+
+    fn backoff(&mut self) -> backoff::Facts {
+        use backoff::{Cause::*, Subject::*};
+        let last_failure = self.past();
+        backoff::Facts {
+            cause: self.pick(&[Pod, Quota, Admission, InvalidTemplate, Outdated, Github]),
+            subject: self.pick(&[Runner, Set, Deregistration]),
+            attempt: self.count().max(1),
+            first_failure: last_failure - self.span(),
+            last_failure,
+        }
+    }
+
+    fn busy(&mut self) -> busy::Facts {
+        let busy = !self.chance(3);
+        let job = busy::Job {
+            id: self.text(&["7f3a"]),
+            repository: self.text(&["acme/shop", "acme/.github"]),
+            workflow: self.text(&["acme/shop/.github/workflows/ci.yml@refs/heads/main"]),
+            name: self.text(&["build"]),
+            event: self.text(&["push", "pull_request", "schedule"]),
+            run_id: self.pick(&[0, 17_000_000_000, u64::MAX]),
+            started: self.past(),
+            outcome: self.rarely(|it| it.text(&["succeeded", "failed"])),
+        };
+        let job = (busy && !self.chance(5)).then_some(job);
+        busy::Facts { busy, job, runner_age: self.span(), persistent: self.chance(4) }
+    }
+
+    fn drift(&mut self) -> drift::Facts {
+        let value = |it: &mut Self| it.pick(&["1", "\"runner:2\"", "{}", "[]", "null", "true", "\"\""]).to_owned();
+        let change = |it: &mut Self| drift::Change {
+            path: it.text(&["/replicas", "/spec/containers/0/image", "/metadata/labels/a~1b", "/spec/dnsPolicy"]),
+            old: it.maybe(value),
+            new: it.maybe(value),
+        };
+        let mut changes = self.some(5, change);
+        changes.push(change(self));
+        drift::Facts {
+            changes,
+            update_strategy: self.pick(&[drift::UpdateStrategy::Immediate, drift::UpdateStrategy::Eventual]),
+            idle: self.runners(),
+            busy: self.runners(),
+            ready: self.runners(),
+            failed: self.count(),
+        }
+    }
+
+    fn scale(&mut self) -> scale::Facts {
+        let demand = if self.chance(3) {
+            let autoscaler = self.maybe(Self::autoscaler);
+            scale::Demand::Deployment(scale::DeploymentDemand { replicas: self.runners(), autoscaler })
+        } else {
+            let mut waiting = self.some(3, |it| scale::WaitingJobs { count: it.runners().max(1), age: it.span() });
+            waiting.sort_by_key(|jobs| jobs.age);
+            let statistics = self.maybe(|it| scale::Statistics {
+                assigned: it.count(),
+                running: it.count(),
+                available: it.count(),
+                registered_runners: it.count(),
+                busy_runners: it.count(),
+                idle_runners: it.count(),
+                age: it.span(),
+            });
+            scale::Demand::ScaleSet(scale::ScaleSetDemand { statistics, waiting, ended: self.runners() })
+        };
+        let starting = self.runners();
+        let runners = scale::RunnerCounts {
+            starting,
+            idle: self.runners(),
+            busy: self.runners(),
+            backing_off: self.runners(),
+            leaving: self.runners(),
+            held: self.rng.u32(..8),
+            unschedulable: self.runners().min(starting),
+        };
+        let (last_wanted, last_scale_up) = (self.maybe(Self::runners), self.maybe(Self::past));
+        scale::Facts { demand, runners, last_wanted, last_scale_up, memo: String::new() }
+    }
+
+    fn autoscaler(&mut self) -> scale::Autoscaler {
+        use scale::Frequency::*;
+        let ratio = |it: &mut Self| it.pick(&[0.0, 0.25, 0.75, 1.0, 1.5, 100.0]);
+        let metric = |it: &mut Self| match it.chance(2) {
+            true => scale::Metric::Jobs(scale::JobsMetric { queued: it.count(), in_progress: it.count() }),
+            false => scale::Metric::RunnersBusy(scale::BusyMetric {
+                scale_up_threshold: it.maybe(ratio),
+                scale_down_threshold: it.maybe(ratio),
+                scale_up_factor: it.maybe(ratio),
+                scale_down_factor: it.maybe(ratio),
+                scale_up_adjustment: it.rarely(Self::count),
+                scale_down_adjustment: it.rarely(Self::count),
+            }),
+        };
+        let window = |it: &mut Self| {
+            let start = it.past() + it.span();
+            scale::ScheduledOverride {
+                start,
+                end: start + it.span(),
+                utc_offset_seconds: it.pick(&[0, 3600, -28_800, 20_700]),
+                frequency: it.pick(&[Once, Daily, Weekly, Monthly, Yearly]),
+                until: it.rarely(|it| start + it.span()),
+                minimum: it.maybe(Self::runners),
+            }
+        };
+        scale::Autoscaler {
+            metrics: self.some(2, metric),
+            sampled: self.maybe(Self::past),
+            scale_down_delay: self.span(),
+            overrides: self.some(2, window),
+        }
+    }
+
+    fn health(&mut self) -> health::Facts {
+        use health::{Registration::*, State::*};
+        let (state, in_state) = (self.pick(&[Starting, Idle, Busy, Completed]), self.span());
+        let registration = self.pick(&[Unknown, Present, Absent]);
+        let waiting = self.text(&["Unschedulable", "Initializing", "NotRegistered", "ImagePullBackOff"]);
+        health::Facts {
+            state,
+            in_state,
+            runner_age: in_state.max(self.span()),
+            waiting_reason: (state == Starting).then_some(waiting),
+            not_ready: self.rarely(Self::span),
+            registration,
+            registration_seen: (registration != Unknown).then(|| self.past()),
+            job_completed: (state == Completed).then(|| self.now - in_state),
+            persistent: self.chance(4),
+        }
+    }
+
+    fn placement(&mut self) -> placement::Facts {
+        use placement::IncidentKind::*;
+        let mut history = self.some(16, |it| placement::Incident {
+            kind: it.pick(&[Failure, Disruption, Unschedulable]),
+            at: it.past(),
+            reason: it.text(&["OOMKilled", "TerminationByKubelet", "PreemptionByScheduler", "Unschedulable"]),
+            placement: it.pod_placement(),
+        });
+        history.sort_by_key(|incident| incident.at);
+        placement::Facts { template: self.pod_placement(), history }
+    }
+
+    fn pod_placement(&mut self) -> placement::PodPlacement {
+        let capacity = self.pick(&["spot", "on-demand"]);
+        let memory = self.pick(&["512Mi", "4Gi", "1.5G", "1e9", "0"]);
+        let tolerate = |it: &mut Self| placement::Toleration {
+            key: it.pick(&["", "dedicated"]).into(),
+            operator: "Exists".into(),
+            effect: it.pick(&["", "NoSchedule"]).into(),
+            ..placement::Toleration::default()
+        };
+        placement::PodPlacement {
+            node_selector: self.pairs(&[("karpenter.sh/capacity-type", capacity), ("kubernetes.io/arch", "arm64")]),
+            tolerations: self.some(2, tolerate),
+            priority_class: self.rarely(|_| "ci".into()),
+            requests: self.pairs(&[("cpu", "500m"), ("memory", memory)]),
+            limits: self.pairs(&[("cpu", "2"), ("memory", memory)]),
+        }
+    }
+
+    /// True once in `times`.
+    fn chance(&mut self, times: u32) -> bool {
+        self.rng.u32(..times) == 0
+    }
+
+    fn pick<T: Clone>(&mut self, from: &[T]) -> T {
+        from[self.rng.u32(..from.len() as u32) as usize].clone()
+    }
+
+    fn maybe<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        (!self.chance(3)).then(|| make(self))
+    }
+
+    fn rarely<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        self.chance(5).then(|| make(self))
+    }
+
+    fn some<T>(&mut self, most: u32, make: impl Fn(&mut Self) -> T) -> Vec<T> {
+        (0..self.rng.u32(..=most)).map(|_| make(self)).collect()
+    }
+
+    fn pairs(&mut self, from: &[(&str, &str)]) -> Pairs {
+        from.iter().filter(|_| self.chance(2)).map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+
+    /// A number that the operator counts itself.
+    fn runners(&mut self) -> u32 {
+        let most = self.pick(&[0, 0, 1, 3, 10, 100, 3000]);
+        self.rng.u32(..=most)
+    }
+
+    /// A number that comes from outside, or that grows without bound.
+    fn count(&mut self) -> u32 {
+        if self.chance(10) { self.pick(&[32, 64, 65_536, NO_MAXIMUM, u32::MAX]) } else { self.runners() }
+    }
+
+    fn span(&mut self) -> Span {
+        let most = self.pick(&[0, 1_000, 30_000, 600_000, 3_600_000, 86_400_000, YEAR]);
+        Span(self.rng.u64(..=most))
+    }
+
+    /// Now and then a little ahead, as another machine's clock can be.
+    fn past(&mut self) -> Time {
+        if self.chance(20) { self.now + Span::seconds(2) } else { self.now - self.span() }
+    }
+
+    fn text(&mut self, usual: &[&str]) -> String {
+        match self.rng.u32(..12) {
+            0 | 1 => self.pick(&AWKWARD).into(),
+            2 => self.pick(&["x", "é", "a-"]).repeat(self.pick(&[63, 64, 300])),
+            _ => self.pick(usual).into(),
+        }
+    }
+}
+
+/// Whether a question that was made smaller still keeps what the operator guarantees.
+pub fn could_be_asked(context: &Context, facts: &Facts) -> bool {
+    context.set.minimum <= context.set.maximum
+        && match facts {
+            Facts::Backoff(facts) => facts.attempt > 0 && facts.first_failure <= facts.last_failure,
+            Facts::Busy(facts) => facts.busy || facts.job.is_none(),
+            Facts::Drift(facts) => !facts.changes.is_empty(),
+            Facts::Scale(facts) => facts.runners.unschedulable <= facts.runners.starting,
+            Facts::Health(facts) => facts.in_state <= facts.runner_age,
+            Facts::Placement(facts) => facts.history.is_sorted_by_key(|incident| incident.at),
+            Facts::Exit(_) => true,
+        }
+}

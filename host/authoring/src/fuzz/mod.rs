@@ -1,0 +1,175 @@
+//! `pacer policy fuzz`
+
+mod generate;
+mod shrink;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use indicatif::ProgressBar;
+use pacer_core::decision::{Context, Decision, Facts, Verdict};
+use pacer_engine::{FailureKind, STOCK, Step};
+use serde_json::{Value, json};
+
+use crate::case::{self, Draft, Question};
+use crate::policy::{self, Loader, Subject};
+use crate::show;
+use generate::{Generator, could_be_asked};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[arg(help = policy::HELP, required = true, value_name = "POLICY")]
+    policies: Vec<PathBuf>,
+    /// The same seed gives the same questions [default: a random one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// How many questions to ask of each decision
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 2000, value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    /// Ask only this decision. Repeatable
+    #[arg(long, value_delimiter = ',')]
+    decision: Vec<Decision>,
+    #[command(flatten)]
+    loading: policy::Options,
+}
+
+/// What makes two findings the same.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Kind {
+    decision: Decision,
+    policy: String,
+    what: String,
+    /// Of a panic in the source, which tells two bugs apart.
+    place: Option<String>,
+}
+
+struct Finding {
+    count: u64,
+    first: Question,
+}
+
+/// False if it found anything. The whole output is a YAML list of cases, with comments.
+pub fn run(args: &Args, out: &mut dyn Write) -> Result<bool> {
+    let mut loader = Loader::new(&args.loading)?;
+    let policies = loader.all(&args.policies)?;
+    let modules: Vec<_> = policies.iter().filter_map(|policy| policy.link.module.clone()).collect();
+    let exported =
+        |decision: &Decision| modules.is_empty() || modules.iter().any(|it| it.decisions().contains(decision));
+    let mut decisions: Vec<_> = Decision::ALL.into_iter().filter(exported).collect();
+    if !args.decision.is_empty() {
+        let missing = args.decision.iter().find(|decision| !decisions.contains(decision));
+        ensure!(missing.is_none(), "the policy does not export `{}`", missing.map_or("", |it| it.name()));
+        decisions.retain(|decision| args.decision.contains(decision));
+    }
+    let subject = Subject::new(&loader.engine, policies)?.enforced();
+    let mut fuzzer = Fuzzer { subject, with_stock: modules.is_empty(), findings: BTreeMap::new() };
+
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let total = args.runs.saturating_mul(decisions.len() as u64);
+    let progress = ProgressBar::new(total);
+    for decision in &decisions {
+        fuzzer.explore(*decision, seed, args.runs, &progress)?;
+    }
+    progress.finish_and_clear();
+    let findings = std::mem::take(&mut fuzzer.findings);
+    for (kind, finding) in &findings {
+        writeln!(out, "{}", fuzzer.report(kind, finding, args.runs)?)?;
+    }
+    let names = decisions.iter().map(|decision| decision.name()).collect::<Vec<_>>().join(", ");
+    let (found, asked) = (show::plural(findings.len(), "finding"), show::plural(total, "question"));
+    writeln!(out, "# {found} in {asked} about {names}, with --seed {seed}")?;
+    Ok(findings.is_empty())
+}
+
+struct Fuzzer {
+    subject: Subject,
+    /// Whether the stock module is what is tested.
+    with_stock: bool,
+    findings: BTreeMap<Kind, Finding>,
+}
+
+impl Fuzzer {
+    fn explore(&mut self, decision: Decision, seed: u64, runs: u64, progress: &ProgressBar) -> Result<()> {
+        let mut generator = Generator::new(seed);
+        let mut memo = String::new();
+        for run in 0..runs {
+            let (mut context, mut facts) = generator.question(decision);
+            self.select(&mut context)?;
+            // A module only ever reads memos that it wrote.
+            if let (Facts::Scale(facts), 1..) = (&mut facts, run % 4) {
+                facts.memo = std::mem::take(&mut memo);
+            }
+            let question = Question::new(context, facts);
+            let ruling = self.subject.ask(&question)?;
+            if let Some(Verdict::Scale(verdict)) = ruling.steps.last().and_then(|step| step.verdict.as_ref()) {
+                memo.clone_from(&verdict.memo);
+            }
+            for kind in self.kinds(decision, &ruling.steps).into_keys() {
+                self.findings.entry(kind).or_insert_with(|| Finding { count: 0, first: question.clone() }).count += 1;
+            }
+            progress.inc(1);
+        }
+        Ok(())
+    }
+
+    /// Gives the set labels that the policies select, or they would never be asked.
+    fn select(&self, context: &mut Context) -> Result<()> {
+        let labels = &mut context.set.labels;
+        for policy in self.subject.policies.iter().filter(|policy| policy.manifest.spec.selector.is_some()) {
+            let selector = json!(policy.manifest.spec.selector);
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            labels.extend(selector["matchLabels"].as_object().into_iter().flatten().map(|(k, v)| (k.clone(), text(v))));
+            for rule in selector["matchExpressions"].as_array().into_iter().flatten() {
+                match rule["operator"].as_str() {
+                    Some("In") => drop(labels.insert(text(&rule["key"]), text(&rule["values"][0]))),
+                    Some("Exists") => drop(labels.entry(text(&rule["key"])).or_insert_with(|| "any".into())),
+                    _ => drop(labels.remove(&text(&rule["key"]))),
+                }
+            }
+        }
+        let missed = self.subject.policies.iter().find(|policy| !policy.manifest.selects(labels));
+        let name = missed.map_or("", |policy| &policy.link.name);
+        ensure!(missed.is_none(), "found no labels that {name} selects along with the others; fuzz it alone");
+        Ok(())
+    }
+
+    /// What went wrong in `steps`, each with its message.
+    fn kinds(&self, decision: Decision, steps: &[Step]) -> BTreeMap<Kind, String> {
+        let mut kinds = BTreeMap::new();
+        for step in steps.iter().filter(|step| self.with_stock || &*step.policy != STOCK) {
+            let kind = |what: String, place| Kind { decision, policy: step.policy.to_string(), what, place };
+            if let Some(failure) = &step.failure {
+                let what = match failure.kind {
+                    FailureKind::Error => "returns an error".into(),
+                    FailureKind::Trap => "traps".into(),
+                    FailureKind::ReplyTooLarge => "replies too much".into(),
+                    other => format!("runs out of {}", other.name()),
+                };
+                let place = step.output.split_once("panicked at ").and_then(|(_, rest)| rest.split_whitespace().next());
+                kinds.insert(kind(what, place.map(Into::into)), failure.message.clone());
+            }
+            for clamp in &step.clamps {
+                kinds.insert(kind(format!("is clamped by {}", clamp.guardrail.name()), None), clamp.detail.clone());
+            }
+        }
+        kinds
+    }
+
+    /// A small case that fails for as long as the finding is there.
+    fn report(&mut self, kind: &Kind, finding: &Finding, runs: u64) -> Result<String> {
+        let decision = kind.decision;
+        let mut message = |keys: &Value| {
+            let question = case::question(decision, &keys.clone().into()).ok()?;
+            let plausible = could_be_asked(&question.context, &question.facts);
+            let steps = plausible.then(|| self.subject.ask(&question))?.ok()?.steps;
+            self.kinds(decision, &steps).remove(kind)
+        };
+        let keys = shrink::shrink(Draft::of(&finding.first).0, |keys| message(keys).is_some());
+        let message = show::one_line(&message(&keys).unwrap_or_default());
+        let name = format!("{} {}", kind.policy, kind.what);
+        let case = Draft(keys).with("name", name.into()).with("decision", json!(decision)).with("clamps", json!([]));
+        Ok(format!("  # {} of {runs} questions: {message}\n{}", finding.count, case.to_yaml()))
+    }
+}

@@ -1,0 +1,221 @@
+//! Finds and loads the policies that a command or a case names, and asks them.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use pacer_core::guard::Origin;
+use pacer_engine::{BUNDLED, Chain, Engine, Link, Mode, Module, Ruling, STOCK, SettingsError, bundled_bytes};
+use pacer_policies::SandboxOptions;
+use pacer_policies::manifest::{self, Manifest, Source};
+use serde_json::{Value, json};
+
+use crate::case::{self, Question};
+use crate::{build, shape};
+
+pub const HELP: &str = "A manifest, a .wasm file, a folder of those, `stock`, or the name of a bundled module";
+
+#[derive(Debug, clap::Args)]
+#[group(id = "loading")]
+pub struct Options {
+    /// The .wasm file to use where a manifest names a ConfigMap or a registry
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Limits, as in `pacer run`")]
+    sandbox: SandboxOptions,
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    pub manifest: Manifest,
+    pub link: Link,
+}
+
+/// Compiles each module once, however many files name it.
+pub struct Loader {
+    pub engine: Engine,
+    /// Whether to build a project before its module is loaded.
+    pub build: bool,
+    stand_in: Option<PathBuf>,
+    /// By the JSON text of manifests. This also keeps the modules in the engine's cache.
+    loaded: HashMap<(PathBuf, String), Policy>,
+}
+
+impl Loader {
+    pub fn new(options: &Options) -> Result<Self> {
+        let stand_in = options.module.as_deref().map(std::path::absolute).transpose()?;
+        Ok(Self { engine: Engine::new(options.sandbox.limits())?, build: false, stand_in, loaded: HashMap::new() })
+    }
+
+    /// The policies that `names` stand for, with paths counted from the current folder.
+    pub fn all(&mut self, names: &[PathBuf]) -> Result<Vec<Policy>> {
+        let manifests = names.iter().map(|name| manifests(name, Path::new(""))).collect::<Result<Vec<_>>>()?;
+        self.load(manifests.concat())
+    }
+
+    pub fn load(&mut self, manifests: Vec<Manifest>) -> Result<Vec<Policy>> {
+        for (index, manifest) in manifests.iter().enumerate() {
+            if let Some(twin) = manifests[..index].iter().find(|earlier| earlier.name == manifest.name) {
+                let (first, second) = (twin.path.display(), manifest.path.display());
+                bail!("{first} and {second} both have a policy named {}; rename one", manifest.name);
+            }
+        }
+        manifests.into_iter().map(|manifest| self.one(manifest)).collect()
+    }
+
+    fn one(&mut self, mut manifest: Manifest) -> Result<Policy> {
+        let key = (manifest.path.clone(), json!([manifest.name, manifest.spec]).to_string());
+        if let Some(policy) = self.loaded.get(&key) {
+            return Ok(policy.clone());
+        }
+        if Source::of(&manifest.spec).is_ok_and(|source| source.is_remote()) {
+            let file = self.stand_in.as_ref().with_context(|| {
+                let place = manifest.path.display();
+                format!("{place}: a ConfigMap or registry is not read offline; give the module with --module FILE")
+            })?;
+            manifest.spec.module = manifest::typed(&json!({"file": file})).map_err(anyhow::Error::msg)?;
+        }
+        if let Some(file) = manifest.module_file() {
+            build::ensure_current(&file, self.build)?;
+        }
+        // A bare module's settings may come later, from a case or a log.
+        let link = match manifest.module_file().filter(|_| manifest::is_module(&manifest.path)) {
+            Some(file) => Link::new(&manifest.name, Some(self.module(&file)?.0)),
+            None => manifest.link(&self.engine)?,
+        };
+        Ok(self.loaded.entry(key).or_insert(Policy { manifest, link }).clone())
+    }
+
+    /// The one module that `name` stands for, and its bytes.
+    pub fn module(&self, name: &Path) -> Result<(Arc<Module>, Vec<u8>)> {
+        let bundled = |name: &str| Ok((self.engine.bundled(name)?, bundled_bytes(name).unwrap_or_default().to_vec()));
+        let file = if name.is_file() && !case::is_text_file(name) {
+            name.to_path_buf()
+        } else {
+            match manifests(name, Path::new(""))?.as_slice() {
+                [] => return bundled(STOCK),
+                [only] => match (Source::of(&only.spec), only.module_file()) {
+                    (Ok(Source::Bundled(name)), _) => return bundled(name),
+                    (_, Some(file)) => build::ensure_current(&file, false).map(|()| file)?,
+                    _ => bail!("{}: the policy {} has no module here; give a .wasm file", name.display(), only.name),
+                },
+                several => bail!("{} holds {} policies; give one .wasm file", name.display(), several.len()),
+            }
+        };
+        let bytes = manifest::read_bytes(&file, self.engine.limits().module_bytes)?;
+        Ok((self.engine.load(&bytes).with_context(|| file.display().to_string())?, bytes))
+    }
+}
+
+/// What `name` stands for: see [`HELP`]. `stock` stands for no policy at all.
+pub fn manifests(name: &Path, base: &Path) -> Result<Vec<Manifest>> {
+    let (path, word) = (base.join(name), name.to_string_lossy());
+    let found = if path.is_dir() {
+        in_folder(&path)?
+    } else if path.exists() || manifest::is_module(&path) {
+        manifest::read(&path)?
+    } else if word == STOCK {
+        return Ok(Vec::new());
+    } else if BUNDLED.contains(&&*word) {
+        vec![inline(json!({"name": word, "module": {"bundled": word}}), name).map_err(anyhow::Error::msg)?]
+    } else if word.contains(['.', '/']) {
+        bail!("{} does not exist", path.display());
+    } else {
+        let hint = shape::suggestion(&word, BUNDLED.into_iter().chain([STOCK]));
+        bail!("{word} is no file, folder or bundled module; {hint}");
+    };
+    ensure!(!found.is_empty(), "{} holds no RunnerPolicy and no .wasm file", path.display());
+    Ok(found)
+}
+
+/// As with `--policy-dir`: every manifest, and every module that none of them names.
+fn in_folder(folder: &Path) -> Result<Vec<Manifest>> {
+    let files = case::visible_entries(folder)?;
+    let mut found = Vec::new();
+    for file in files.iter().filter(|file| case::is_text_file(file) && !case::is_named_as_cases(file)) {
+        found.extend(manifest::read(file)?);
+    }
+    let named: Vec<_> = found.iter().filter_map(|manifest| manifest.module_file()?.canonicalize().ok()).collect();
+    let is_bare =
+        |file: &&PathBuf| manifest::is_module(file) && !file.canonicalize().is_ok_and(|it| named.contains(&it));
+    found.extend(files.iter().filter(is_bare).map(|file| Manifest::bare(file)));
+    Ok(found)
+}
+
+/// A RunnerPolicy's spec with a `name` among its keys, as written in the file at `path`.
+pub fn inline(mut spec: Value, path: &Path) -> Result<Manifest, String> {
+    let name = spec.as_object_mut().and_then(|spec| spec.remove("name")).unwrap_or_else(|| "inline".into());
+    let (version, kind) = (manifest::API_VERSION, manifest::KIND);
+    Manifest::from_value(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}), path)
+}
+
+/// The policies under test. The last one named is the one that a question's `settings` and `memo` are for.
+pub struct Subject {
+    pub policies: Vec<Policy>,
+    stock: Arc<Module>,
+    /// The verdicts on settings so far, by their JSON text.
+    checked: HashMap<String, Result<(), SettingsError>>,
+}
+
+impl Subject {
+    pub fn new(engine: &Engine, policies: Vec<Policy>) -> Result<Self> {
+        Ok(Self { policies, stock: engine.stock()?, checked: HashMap::new() })
+    }
+
+    /// Obeys shadows too, or there would be nothing to test.
+    pub fn enforced(mut self) -> Self {
+        self.policies.iter_mut().for_each(|policy| policy.link.mode = Mode::Enforce);
+        self
+    }
+
+    pub fn ask(&mut self, question: &Question) -> Result<Ruling, SettingsError> {
+        let Question { context, facts, limits, settings, memos, from_namespace } = question;
+        let mut links: Vec<_> = self.policies.iter().map(|policy| policy.link.clone()).collect();
+        let mut last = links.pop().unwrap_or_else(|| Link::new(STOCK, None));
+        if !settings.is_null() {
+            json_patch::merge(&mut last.settings, settings);
+        }
+        self.checked.entry(last.settings.to_string()).or_insert_with(|| last.validate(&self.stock)).clone()?;
+        let keeper = if last.module.is_some() { last.name.clone() } else { STOCK.into() };
+        links.push(last);
+        let mut selected = self.policies.iter().map(|policy| policy.manifest.selects(&context.set.labels));
+        links.retain(|_| selected.next().unwrap_or(true));
+        for link in links.iter_mut().filter(|link| from_namespace.contains(&link.name)) {
+            link.origin = Origin::Namespace;
+        }
+        let chain = Chain::new(self.stock.clone(), &Value::Null, links);
+        let own_memo = question.memo().map(str::to_owned);
+        let memo = |name: &str, _| memos.get(name).cloned().or_else(|| own_memo.clone().filter(|_| name == keeper));
+        Ok(chain.decide(&mut chain.state_with_memos(memo), context, facts, limits))
+    }
+
+    /// Why a policy had no say in the answer to `question`.
+    pub fn bystanders(&self, question: &Question) -> Vec<String> {
+        let decision = question.facts.decision();
+        let why = |Policy { manifest, link }: &Policy| {
+            if !manifest.selects(&question.context.set.labels) {
+                return Some(format!("{} does not select this set; give `set.labels` that it matches", link.name));
+            }
+            let exports = link.module.as_ref()?.decisions().contains(&decision);
+            (!exports).then(|| format!("{} does not export `{decision}`", link.name))
+        };
+        self.policies.iter().filter_map(why).collect()
+    }
+
+    /// Fails if `question` names a policy that is not here.
+    pub fn check_names(&self, question: &Question) -> Result<(), String> {
+        let known = self.policies.iter().map(|policy| policy.link.name.as_str()).chain([STOCK]);
+        let mut named = question.memos.keys().chain(&question.from_namespace);
+        match named.find(|name| !known.clone().any(|known| known == *name)) {
+            Some(name) => Err(format!("no policy is named `{name}`; {}", shape::suggestion(name, known))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl From<SandboxOptions> for Options {
+    fn from(sandbox: SandboxOptions) -> Self {
+        Self { module: None, sandbox }
+    }
+}

@@ -1,0 +1,97 @@
+//! The page `docs/decisions.md`.
+
+use pacer_core::decision::Decision;
+
+use super::{Group, INTERFACE, Shape};
+use crate::embedded::INTERFACE_VERSION;
+
+/// Every fact and verdict, with the WIT's comments, spelt as in cases and in the decision log.
+pub fn reference_page() -> String {
+    let mut page = Page { text: introduction(), written: Vec::new() };
+    page.text += "\n## context\n\nIn a case, these keys stand beside `facts`.\n";
+    page.section(&INTERFACE.context);
+    for decision in Decision::ALL {
+        let shapes = INTERFACE.of(decision);
+        page.text += &format!("\n## {decision}\n\n{}\n", shapes.doc);
+        page.section(&shapes.facts);
+        page.section(&shapes.verdict);
+    }
+    page.text
+}
+
+fn introduction() -> String {
+    let links = Decision::ALL.map(|decision| format!("[{decision}](#{decision})")).join(", ");
+    format!(
+        "# Decisions
+
+<!-- Generated from wit/{INTERFACE_VERSION}. To update: PACER_UPDATE=1 cargo test -p pacer-authoring generated -->
+
+What a policy is told and what it may answer, in `pacer:policy@{INTERFACE_VERSION}`: {links}.
+Each decision gets the [context](#context), its facts and the verdict so far, and returns a verdict.
+
+Names are spelt as in [test cases](testing.md) and the decision log. `exitCode` is `exit-code` in the WIT and `exit_code`
+in Rust. A choice is written as its name, or as `{{name: value}}` if it carries a value.
+
+| Type | In a case | In the WIT |
+|---|---|---|
+| duration | `90s`, `1h30m`, `2 days` | `millis` |
+| time | `2026-03-30T09:00:00+02:00`, `now`, `5m ago`, `in 1h` | `timestamp`, in milliseconds since 1970 |
+| pairs | `{{team: web}}` | a list of keys and values, sorted by key |
+| optional | the value, or `null` or nothing if absent | `option` |
+"
+    )
+}
+
+struct Page {
+    text: String,
+    written: Vec<String>,
+}
+
+impl Page {
+    /// The table of a record or choice, then those of its members.
+    fn section(&mut self, shape: &Shape) {
+        let group = match shape {
+            Shape::Optional(inner) | Shape::List(inner) => return self.section(inner),
+            Shape::Record(group) | Shape::Choice(group) if !self.written.contains(&group.id) => group,
+            _ => return,
+        };
+        self.written.push(group.id.clone());
+        self.text += &format!("\n### {}\n\n", title(group));
+        if !group.doc.is_empty() {
+            self.text += &format!("{}\n\n", group.doc);
+        }
+        let heads = if matches!(shape, Shape::Record(_)) { "Key | Type" } else { "Choice | Value" };
+        self.text += &format!("| {heads} | Meaning |\n|---|---|---|\n");
+        for member in &group.members {
+            let kind = member.shape.as_ref().map(kind).unwrap_or_default();
+            self.text += &format!("| `{}` | {kind} | {} |\n", member.name, member.doc.replace('|', "\\|"));
+        }
+        for shape in group.members.iter().filter_map(|member| member.shape.as_ref()) {
+            self.section(shape);
+        }
+    }
+}
+
+fn title(group: &Group) -> String {
+    group.id.replace("types.", "the ").replace('.', " ")
+}
+
+fn kind(shape: &Shape) -> String {
+    match shape {
+        Shape::Bool => "true or false".into(),
+        Shape::Whole(0, _) => "count".into(),
+        Shape::Whole(..) => "integer".into(),
+        Shape::Number => "number".into(),
+        Shape::Text => "text".into(),
+        Shape::Span => "duration".into(),
+        Shape::Time => "time".into(),
+        Shape::Pairs => "pairs".into(),
+        Shape::Settings | Shape::Deferred => "keys and values".into(),
+        Shape::Optional(inner) => format!("optional {}", kind(inner)),
+        Shape::List(item) => format!("list of {}", kind(item)),
+        Shape::Record(group) | Shape::Choice(group) => {
+            let name = group.id.rsplit('.').next().unwrap_or_default();
+            format!("[{name}](#{})", title(group).replace(' ', "-"))
+        }
+    }
+}

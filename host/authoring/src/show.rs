@@ -1,0 +1,107 @@
+//! Values and steps as text. Whatever a module or a workflow author wrote stays on its line.
+
+use std::path::Path;
+
+use pacer_core::guard::Origin;
+use pacer_engine::{Mode, Step};
+use serde_json::{Value, json};
+
+pub fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub fn plural(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `file:line`, or the file alone if the line is not known.
+pub fn place(path: &Path, line: u64) -> String {
+    if line == 0 { path.display().to_string() } else { format!("{}:{line}", path.display()) }
+}
+
+/// YAML on one line.
+pub fn flow(value: &Value) -> String {
+    match value {
+        Value::String(text) => scalar(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
+        Value::Object(fields) => {
+            let fields: Vec<_> =
+                fields.iter().map(|(key, value)| format!("{}: {}", scalar(key), flow(value))).collect();
+            format!("{{{}}}", fields.join(", "))
+        }
+        _ => value.to_string(),
+    }
+}
+
+/// `key: value` in YAML, over several lines if one would be too long.
+pub fn block(key: &str, value: &Value, indent: usize) -> String {
+    let (head, line) = (format!("{:indent$}{}:", "", scalar(key)), flow(value));
+    match value {
+        Value::Object(fields) if head.len() + line.len() > 110 && !fields.is_empty() => {
+            fields.iter().fold(head + "\n", |text, (key, value)| text + &block(key, value, indent + 2))
+        }
+        Value::Array(items) if head.len() + line.len() > 110 && !items.is_empty() => {
+            items.iter().fold(head + "\n", |text, item| text + &format!("{:indent$}  - {}\n", "", flow(item)))
+        }
+        _ => format!("{head} {line}\n"),
+    }
+}
+
+/// In quotes unless it surely reads back as the same text.
+fn scalar(text: &str) -> String {
+    const WORDS: [&str; 12] = ["true", "false", "yes", "no", "on", "off", "y", "n", "null", "nan", "inf", "infinity"];
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./ ".contains(c))
+        && !text.ends_with(' ')
+        && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_span = text.parse::<pacer_core::Span>().is_ok_and(|span| span.to_string() == text);
+    if is_word || is_span {
+        return text.into();
+    }
+    let unprintable =
+        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let escape = |c: char| if unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json!(text).to_string().chars().map(escape).collect()
+}
+
+/// A verdict with its reason last, and with no memo if it has none.
+pub fn verdict(verdict: &pacer_core::decision::Verdict) -> String {
+    let mut fields = json!(verdict);
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|key, value| key != "reason" && !(key == "memo" && value == ""));
+    }
+    format!("{}  # {}", flow(&fields), one_line(verdict.reason()))
+}
+
+/// What each module of a chain answered, and what the guardrails made of it.
+pub fn steps(steps: &[Step]) -> Vec<String> {
+    let width = steps.iter().map(|step| step.policy.chars().count()).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for step in steps {
+        let answer = match (&step.verdict, &step.failure) {
+            (Some(answer), _) => verdict(answer),
+            (None, failure) => format!("failed: {}", failure.as_ref().map_or("", |failure| &failure.message)),
+        };
+        lines.push(format!("{:width$}  {answer}", step.policy));
+        let remarks = [
+            (step.mode == Mode::Shadow, "a shadow, so not obeyed"),
+            (step.dropped, "dropped, since a module of the cluster failed later"),
+            (step.origin == Origin::Namespace, "from the set's namespace"),
+        ];
+        let remarks = remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
+        let clamps = step.clamps.iter().map(|it| format!("clamped by {}: {}", it.guardrail.name(), it.detail));
+        let output = step.output.lines().filter(|line| !line.is_empty()).map(|line| format!("printed: {line}"));
+        lines.extend(remarks.chain(clamps).chain(output).map(|line| format!("{:width$}  {}", "", one_line(&line))));
+    }
+    lines
+}
+
+/// For a command that the user may copy.
+pub fn shell_word(path: &Path) -> String {
+    match path.to_string_lossy() {
+        text if text.is_empty() => ".".into(),
+        text if text.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) => text.into(),
+        text => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
