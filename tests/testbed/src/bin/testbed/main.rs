@@ -11,6 +11,7 @@ use pacer_testbed::{
     faults::{self, Fault},
     github::{JobSpec, REPOSITORY},
 };
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::control::Request;
 
@@ -84,7 +85,9 @@ async fn run(command: Command) -> Result<()> {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_writer(std::io::stderr).init();
+    // The Kubernetes client logs each refused connection while the API server starts.
+    let ours = Targets::new().with_target("pacer_testbed", tracing::Level::WARN);
+    tracing_subscriber::fmt().with_writer(std::io::stderr).finish().with(ours).init();
     match run(Command::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -30,6 +30,9 @@ pub struct Up {
     /// Start only the simulated GitHub
     #[arg(long, conflicts_with_all = ["no_scheduler", "audit", "crds"])]
     no_cluster: bool,
+    /// Also make a GitHub App, with its key in DIR/app.pem and its GITHUB_APP_* variables in DIR/env
+    #[arg(long)]
+    app: bool,
     /// Start no scheduler
     #[arg(long)]
     no_scheduler: bool,
@@ -68,7 +71,8 @@ impl Up {
         let dir = self.dir.canonicalize()?;
         let (env_file, control_file, ca_file) = (dir.join("env"), dir.join(control::FILE), dir.join("ca.crt"));
         let mut files = vec![env_file.clone(), control_file.clone()];
-        files.extend(settings.tls.then(|| ca_file.clone()));
+        let key_file = dir.join("app.pem");
+        files.extend(settings.tls.then(|| ca_file.clone()).into_iter().chain(self.app.then(|| key_file.clone())));
         // What is there is someone's own, unless a test bed left it.
         let stale = fs::read_to_string(&control_file).is_ok_and(|url| url.starts_with("http://127.0.0.1:"));
         for file in files.iter().filter(|file| file.exists()) {
@@ -79,6 +83,12 @@ impl Up {
 
         let github = GitHub::start(settings).await?;
         let mut env = format!("GITHUB_CONFIG_URL={}\nGITHUB_TOKEN={}\n", github.config_url(), github.token());
+        if self.app {
+            let app = github.add_app();
+            write_atomically(&key_file, app.key.pkcs1_pem.as_bytes())?;
+            env += &format!("GITHUB_APP_ID={}\nGITHUB_APP_INSTALLATION_ID={}\n", app.id, app.installation_id);
+            env += &format!("GITHUB_APP_PRIVATE_KEY={}\n", key_file.display());
+        }
         let options =
             Options { scheduler: !self.no_scheduler, audit: self.audit, crds: self.crds.clone(), ..Options::default() };
         let mut plane = if self.no_cluster { None } else { Some(ControlPlane::start(options).await?) };
