@@ -47,3 +47,30 @@ fn in_network(address: IpAddr, network: IpAddr, bits: u32) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn entries_mean_what_they_mean_in_go() {
+        for (entry, url, bypassed) in [
+            ("example.com", "https://example.com", true),
+            ("other, Example.com", "https://git.example.com", true),
+            ("example.com", "https://badexample.com", false),
+            ("*.example.com", "https://git.example.com", true),
+            (".example.com", "https://example.com", false),
+            ("example.com:443", "https://example.com", true),
+            ("example.com:8443", "https://example.com", false),
+            ("10.0.0.0/8", "http://10.1.2.3:80", true),
+            ("10.0.0.0/8", "http://11.0.0.0", false),
+            ("2.3", "http://10.1.2.3", false),
+            ("::1", "http://[::1]:8080", true),
+            ("[::1]:81", "http://[::1]:8080", false),
+            ("*", "https://example.com", true),
+            ("", "https://example.com", false),
+        ] {
+            assert_eq!(bypasses(&[entry.to_owned()], &url.parse().unwrap()), bypassed, "{entry} {url}");
+        }
+    }
+}

@@ -80,3 +80,33 @@ fn lifetime(expiry: Option<Timestamp>) -> Duration {
     let left = expiry.and_then(|expiry| Duration::try_from(expiry.duration_since(Timestamp::now())).ok());
     left.unwrap_or(ASSUMED_LIFETIME).min(MAX_LIFETIME)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    /// What `get` gives when a fetch would yield `fresh`, good for an hour, or fail.
+    async fn get(tokens: &Renewing<u8>, fresh: Option<u8>) -> Option<u8> {
+        let fetched = fresh.map(|token| (token, Some(Timestamp::now() + 60 * MINUTE)));
+        let fetch = async || fetched.ok_or(Error::new(ErrorKind::Unavailable, "test", ""));
+        tokens.get(None, fetch).await.ok().map(|token| *token)
+    }
+
+    #[tokio::test]
+    async fn a_token_outlasts_a_failed_renewal_only_while_it_is_good() {
+        let tokens = Renewing::new(10 * MINUTE);
+        assert_eq!([get(&tokens, Some(1)).await, get(&tokens, Some(2)).await], [Some(1), Some(1)]);
+        let due = async |usable_for| {
+            let mut state = tokens.state.lock().await;
+            let held = state.held.as_mut().unwrap();
+            (held.renew_at, held.usable_until) = (Instant::now(), Instant::now() + usable_for);
+        };
+        due(5 * MINUTE).await;
+        assert_eq!(get(&tokens, None).await, Some(1));
+        due(Duration::ZERO).await;
+        assert_eq!([get(&tokens, None).await, get(&tokens, Some(3)).await], [None, Some(3)]);
+    }
+}

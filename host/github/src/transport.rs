@@ -139,3 +139,17 @@ fn certificates(pem: &str) -> Result<Vec<Certificate>, TransportError> {
     let parsed = Certificate::from_pem_bundle(lines.join("\n").as_bytes());
     parsed.ok().filter(|found| !found.is_empty()).ok_or(TransportError::Certificates)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_transports_share_a_connector_until_it_is_unused() {
+        let first = Transport::default().connector().unwrap();
+        let other = Transport { proxy: Some(Proxy::default()), extra_ca_pem: None };
+        assert!(Arc::ptr_eq(&first, &Transport::default().connector().unwrap()));
+        assert!(!Arc::ptr_eq(&first, &other.connector().unwrap()));
+        assert_eq!(Arc::strong_count(&first), 1);
+    }
+}

@@ -41,3 +41,35 @@ pub(crate) fn jwt_expiry(token: &str) -> Option<Timestamp> {
     let expiry = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;
     Timestamp::from_second(expiry as i64).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn an_unset_time_is_none() {
+        for text in ["0001-01-01T00:00:00Z", "0001-01-01T00:00:00", "1970-01-01T00:00:00Z", "", "soon"] {
+            assert_eq!(parse_time(text), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_fraction_and_zone_gives_the_same_second(
+            second in 1i64..4_000_000_000, fraction in "(\\.[0-9]{1,9})?", zone in 0usize..3,
+        ) {
+            let (suffix, shift) = [("Z", 0), ("", 0), ("-08:00", -8 * 3600)][zone];
+            let local = Timestamp::from_second(second + shift).unwrap().strftime("%Y-%m-%dT%H:%M:%S");
+            let parsed = parse_time(&format!("{local}{fraction}{suffix}"));
+            prop_assert_eq!(parsed.map(|time| time.as_second()), Some(second));
+        }
+
+        #[test]
+        fn any_expiry_is_read_or_refused(expiry: i64) {
+            let token = format!("e30.{}.x", BASE64_URL_SAFE_NO_PAD.encode(format!("{{\"exp\":{expiry}}}")));
+            prop_assert_eq!(jwt_expiry(&token), Timestamp::from_second(expiry).ok());
+        }
+    }
+}

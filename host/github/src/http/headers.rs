@@ -50,3 +50,44 @@ pub(crate) fn next_link(headers: &HeaderMap) -> Option<&str> {
         relations.any(|relation| relation.eq_ignore_ascii_case("next")).then_some(target)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
+        pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+    }
+
+    proptest! {
+        #[test]
+        fn the_next_link_is_found_among_others(
+            target in "https://x/[a-z?=&,;]{0,20}",
+            relation in "; ?(rel=next|rel=\"next\"|REL=\"last Next\"|title=\"a\"; rel=\"next\")",
+            before in "(<https://x/next>; rel=\"(prev|nextish)\", ){0,2}",
+            after in "(, <https://x/9>; rel=\"last\")?",
+        ) {
+            let with = headers(&[("link", &format!("{before}<{target}>{relation}{after}"))]);
+            prop_assert_eq!(next_link(&with), Some(&*target));
+            let without = headers(&[("link", &format!("{before}{after}"))]);
+            prop_assert_eq!(next_link(&without), None);
+        }
+
+        #[test]
+        fn retry_after_is_the_same_in_seconds_and_as_a_date(now in 0i64..4_000_000_000, wait in 0u32..100_000) {
+            let date = |second| Timestamp::from_second(second).unwrap().strftime("%a, %d %b %Y %T GMT").to_string();
+            for value in [wait.to_string(), date(now + i64::from(wait))] {
+                let asked = wait_asked(&headers(&[("date", &date(now)), ("retry-after", &value)]));
+                prop_assert_eq!(asked, Some(Duration::from_secs(wait.into())));
+            }
+        }
+
+        #[test]
+        fn garbage_asks_for_no_wait_and_links_nowhere(text in "-[1-9]{1,30}|inf|NaN|1e999|[a-qs-z<>;,=\" ]{0,30}") {
+            let headers = headers(&[("retry-after", &text), ("link", &text)]);
+            prop_assert_eq!((wait_asked(&headers), next_link(&headers)), (None, None));
+        }
+    }
+}

@@ -68,3 +68,31 @@ impl Pause {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hit_and_wait_out(pause: &Pause) -> u64 {
+        let wait = pause.begin(ErrorKind::RateLimited, None);
+        pause.0.lock().until = None;
+        wait.as_secs()
+    }
+
+    #[test]
+    fn a_limit_that_names_no_time_doubles_the_pause_until_a_success() {
+        let pause = Pause::default();
+        assert_eq!([(); 6].map(|()| hit_and_wait_out(&pause)), [60, 120, 240, 480, 960, 960]);
+        pause.succeeded();
+        assert_eq!(hit_and_wait_out(&pause), 60);
+    }
+
+    #[test]
+    fn later_refusals_neither_shorten_nor_double_a_running_pause() {
+        let pause = Pause::default();
+        pause.begin(ErrorKind::RateLimited, Some(Duration::from_secs(600)));
+        for asked in [None, Some(SHORTEST)] {
+            assert!((500..=600).contains(&pause.begin(ErrorKind::RateLimited, asked).as_secs()));
+        }
+    }
+}

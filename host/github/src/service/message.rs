@@ -134,7 +134,8 @@ impl Message {
     /// `None` without an id, which is all that an envelope must have.
     pub(crate) fn from_envelope(envelope: &Value) -> Option<Self> {
         let id = envelope["messageId"].as_i64()?;
-        let statistics = Statistics::deserialize(&envelope["statistics"]).ok();
+        let statistics = Some(&envelope["statistics"]).filter(|counts| counts.is_object());
+        let statistics = statistics.and_then(|counts| Statistics::deserialize(counts).ok());
         let known = envelope["messageType"].as_str().is_none_or(|name| name == "RunnerScaleSetJobMessages");
         let Some(items) = body_items(&envelope["body"]).filter(|_| known) else {
             return Some(Self { id, statistics, events: Vec::new(), skipped: 1 });
@@ -154,5 +155,52 @@ fn body_items(body: &Value) -> Option<Vec<Value>> {
             text => serde_json::from_str(text).ok(),
         },
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn any_value() -> impl Strategy<Value = Value> {
+        prop_oneof![
+            Just(Value::Null),
+            any::<i64>().prop_map(Value::from),
+            any::<f64>().prop_map(Value::from),
+            "\\PC{0,8}".prop_map(Value::from),
+            Just(json!([1, null])),
+            Just(json!({"totalAssignedJobs": []})),
+        ]
+    }
+
+    fn any_item() -> impl Strategy<Value = Value> {
+        let field = "jobId|runnerRequestId|runnerId|runnerName|result|requestLabels|queueTime|ownerName|other";
+        let kind = "Job(Available|Assigned|Started|Completed|Other)";
+        (kind, prop::collection::btree_map(field, any_value(), 0..4)).prop_map(|(kind, mut fields)| {
+            fields.insert("messageType".to_owned(), kind.into());
+            json!(fields)
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn odd_items_are_counted_and_never_cost_a_good_one(mut items in prop::collection::vec(any_item(), 0..6)) {
+            items.push(json!({"messageType": "JobAssigned", "jobId": "good"}));
+            let message = Message::from_envelope(&json!({"messageId": 1, "body": json!(items).to_string()})).unwrap();
+            prop_assert_eq!(message.events.len() + message.skipped, items.len());
+            prop_assert_eq!(&message.events.last().unwrap().job.job_id, "good");
+        }
+
+        #[test]
+        fn any_envelope_with_an_id_can_be_acknowledged(
+            id: i64, kind in any_value(), body in any_value(), statistics in any_value(),
+        ) {
+            let envelope = json!({"messageId": id, "messageType": kind, "body": body, "statistics": statistics});
+            let message = Message::from_envelope(&envelope).unwrap();
+            prop_assert_eq!((message.id, message.statistics), (id, None));
+        }
     }
 }
