@@ -1,4 +1,4 @@
-{{- /* What the schema cannot say, or cannot say with a remedy. Helm renders this file first, by its name. */ -}}
+{{- /* What the schema cannot say, or cannot say with a remedy. By its name, Helm renders this file before the others beside it. */ -}}
 {{- if not (and .Values.policy .Values.rbac .Values.runnerDeployments) }}
 {{- fail "this chart's default values are missing; upgrade with --reset-then-reuse-values or -f in place of --reuse-values" }}
 {{- end }}

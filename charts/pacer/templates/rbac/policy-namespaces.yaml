@@ -9,4 +9,4 @@
 {{- end }}
 
 {{- include "pacer.grant" (dict "root" . "purpose" "policies" "rules" (include "pacer.rules.policies" .)
-  "namespaces" .Values.policy.namespaces) }}
+  "namespaces" (.Values.policy).namespaces) }}

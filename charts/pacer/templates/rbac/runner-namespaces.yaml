@@ -8,6 +8,6 @@
   verbs: [create]
 {{- end }}
 
-{{- $namespaces := concat (include "pacer.watched" . | fromJsonArray) (.Values.rbac.runnerNamespaces | default list) }}
+{{- $namespaces := concat (include "pacer.watched" . | fromJsonArray) ((.Values.rbac).runnerNamespaces | default list) }}
 {{- include "pacer.grant" (dict "root" . "purpose" "runners" "rules" (include "pacer.rules.runners" .)
-  "namespaces" $namespaces "everywhere" .Values.rbac.allRunnerNamespaces) }}
+  "namespaces" $namespaces "everywhere" (.Values.rbac).allRunnerNamespaces) }}

@@ -26,7 +26,7 @@
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles]
   verbs: [patch]
-{{- if .Values.runnerDeployments.enabled }}
+{{- if (.Values.runnerDeployments).enabled }}
 - apiGroups: [actions.summerwind.dev]
   resources: [runnerdeployments, horizontalrunnerautoscalers, runners]
   verbs: [list, watch]

@@ -1,0 +1,143 @@
+use serde_json::{Value, json};
+
+use crate::helm::*;
+
+const SET: &str = "AutoscalingRunnerSet";
+
+#[test]
+fn it_makes_what_arcs_chart_makes_so_that_an_upgrade_replaces_nothing() {
+    let arc = Objects::parse(&std::fs::read_to_string(repository("tests/fixtures/arc-scale-set.yaml")).unwrap());
+    let account = json!({"name": "arc-gha-rs-controller", "namespace": "arc-systems"});
+    let releases = [("plain", ""), ("kube", "kubernetes")].map(|(name, mode)| {
+        scale_set(json!({"controllerServiceAccount": account, "containerMode": {"type": mode}})).named(name).render().0
+    });
+    let ours = Objects(releases.concat());
+    assert_eq!(ours.0.len() - ours.all("PodDisruptionBudget").len(), arc.0.len());
+    let comparable = |object: &Value| {
+        let mut object = object.clone();
+        object["metadata"]["labels"]["helm.sh/chart"] = Value::Null;
+        object["metadata"]["annotations"]["actions.github.com/values-hash"] = Value::Null;
+        ["metadata", "spec", "roleRef", "subjects"].map(|field| object[field].take())
+    };
+    for theirs in &arc.0 {
+        let ours = ours.get(theirs["kind"].as_str().unwrap(), theirs["metadata"]["name"].as_str().unwrap());
+        assert_eq!(comparable(ours), comparable(theirs));
+    }
+    let hooks = "kube-gha-rs-kube-mode";
+    assert_eq!(rights(ours.get("Role", hooks)), rights(arc.get("Role", hooks)));
+}
+
+#[test]
+fn every_finalizer_is_on_an_object_that_the_set_names_for_release() {
+    let own_account = json!({"spec": {"serviceAccountName": "mine"}});
+    for (values, protected) in [
+        (json!({"runnerScaleSetName": "My_Set", "containerMode": {"type": "kubernetes-novolume"}}), 6),
+        (
+            json!({"githubConfigSecret": "mine", "annotations": {"actions.github.com/cleanup-github-secret-name": "mine"}}),
+            3,
+        ),
+        (json!({"template": own_account, "containerMode": {"type": "kubernetes"}}), 3),
+    ] {
+        let objects = scale_set(values).render();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let annotations = objects.one(SET)["metadata"]["annotations"].as_object().unwrap();
+        let mut released: Vec<_> = annotations.values().map(text).collect();
+        let finalized = objects.0.iter().map(|object| &object["metadata"]).filter(|meta| meta["finalizers"].is_array());
+        let mut finalized: Vec<_> = finalized.map(|meta| text(&meta["name"])).collect();
+        released.sort();
+        finalized.sort();
+        assert_eq!((released.len(), &released), (protected, &finalized));
+    }
+}
+
+#[test]
+fn values_reach_the_resource_as_they_were_written() {
+    let proxy = json!({"https": {"url": "http://proxy:3128", "credentialSecretRef": "p"}, "noProxy": ["*.example"]});
+    let metrics = json!({"histograms": {"gha_job_startup_duration_seconds": {"labels": [], "buckets": [0.5, 10]}}});
+    let objects = scale_set(json!({
+        "githubConfigUrl": " https://github.com/acme/\n", "runnerScaleSetName": "My_Set", "runnerGroup": "R&D: #1",
+        "scaleSetLabels": ["true", "22.04"], "minRunners": 0, "maxRunners": "1000000", "proxy": proxy,
+        "listenerMetrics": metrics, "labels": {"cost": 12345678, "app.kubernetes.io/version": "9"},
+        "resourceMeta": {"ephemeralRunner": {"labels": {"on": true}}, "autoscalingListener": {"labels": {"a": "b"}},
+            "managerRole": {"annotations": {"only": "here"}}},
+        "keyVault": {"type": "azure_key_vault", "azureKeyVault": {"url": "https://v", "secretKey": "k"}},
+    }))
+    .render();
+    let mut set = objects.get(SET, "my-set").clone();
+    set["spec"].as_object_mut().unwrap().remove("template");
+    let expected = json!({
+        "githubConfigUrl": "https://github.com/acme", "githubConfigSecret": "my-set-gha-rs-github-secret",
+        "runnerScaleSetName": "My_Set", "runnerGroup": "R&D: #1", "runnerScaleSetLabels": ["true", "22.04"],
+        "minRunners": 0, "maxRunners": 1000000, "proxy": proxy, "listenerMetrics": metrics,
+        "ephemeralRunnerMetadata": {"labels": {"on": "true"}}, "autoscalingListener": {"labels": {"a": "b"}},
+        "vaultConfig": {"type": "azure_key_vault", "azureKeyVault": {"url": "https://v"}},
+    });
+    assert_eq!(set["spec"], expected);
+    assert_eq!(set["metadata"]["labels"]["cost"], "12345678");
+    assert_eq!(set["metadata"]["labels"]["app.kubernetes.io/version"], "0.14.2");
+    assert_eq!(objects.get("Role", "my_set-gha-rs-manager")["metadata"]["annotations"], json!({"only": "here"}));
+}
+
+#[test]
+fn app_ids_written_as_numbers_keep_their_digits() {
+    let secret = json!({"github_token": "", "github_app_id": 1234567, "github_app_installation_id": 87654321,
+        "github_app_private_key": "k"});
+    let data = json!({"github_app_id": "MTIzNDU2Nw==", "github_app_installation_id": "ODc2NTQzMjE=",
+        "github_app_private_key": "aw=="});
+    assert_eq!(scale_set(json!({"githubConfigSecret": secret})).render().one("Secret")["data"], data);
+}
+
+#[test]
+fn the_budget_and_the_policy_select_this_set_alone() {
+    let objects = scale_set(json!({"policy": {"mode": "Shadow"}})).render();
+    let busy = json!({"actions.github.com/scale-set-name": "web", "actions.github.com/runner-busy": "true"});
+    assert_eq!(
+        objects.one("PodDisruptionBudget")["spec"],
+        json!({"maxUnavailable": 0, "selector": {"matchLabels": busy}})
+    );
+    let set = json!({"actions.github.com/scale-set-name": "web", "actions.github.com/scale-set-namespace": "ci"});
+    assert_eq!(objects.one("RunnerPolicy")["spec"], json!({"mode": "Shadow", "selector": {"matchLabels": set}}));
+    let bare = scale_set(json!({"podDisruptionBudget": {"enabled": false}})).render();
+    assert!(bare.all("PodDisruptionBudget").is_empty() && bare.all("RunnerPolicy").is_empty());
+}
+
+#[test]
+fn wrong_values_are_refused_by_name() {
+    for (values, cause) in [
+        (json!({"githubConfigUrl": ""}), "githubConfigUrl must be set"),
+        (json!({"githubConfigUrl": "https://token@github.com/acme"}), "no credentials"),
+        (json!({"githubConfigSecret": null}), "githubConfigSecret must name a Secret"),
+        (json!({"githubConfigSecret": {"github_app_id": 1}}), "all of github_app_id"),
+        (json!({"minRunners": 1, "maxRunners": 0}), "minRunners is above maxRunners"),
+        (json!({"maxRunners": -1}), "maxRunners"),
+        (json!({"runnerScaleSetName": "x".repeat(46)}), "1 to 45"),
+        (json!({"containerMode": {"type": "docker"}}), "containerMode"),
+        (json!({"githubServerTLS": {"runnerMountPath": "/ca"}}), "certificateFrom"),
+        (json!({"template": {"spec": {"containers": [{"name": "main"}]}}}), "no container named \"runner\""),
+    ] {
+        scale_set(values).assert_refused(cause);
+    }
+}
+
+/// `lookup` needs a cluster, so this hands the choosing template its Deployments directly.
+#[test]
+fn the_controller_that_watches_the_namespace_is_chosen() {
+    let chart = tempfile::tempdir().unwrap();
+    let templates = chart.path().join("templates");
+    std::fs::create_dir(&templates).unwrap();
+    std::fs::copy(repository("charts/pacer-scale-set/Chart.yaml"), chart.path().join("Chart.yaml")).unwrap();
+    std::fs::copy(repository("charts/pacer-scale-set/templates/_controller.tpl"), templates.join("_c.tpl")).unwrap();
+    std::fs::write(templates.join("found.yaml"), "kind: Found\n{{ include \"set.findController\" .Values }}").unwrap();
+    let deployment = |name, watched: &[&str]| {
+        controller(json!({"watchNamespaces": watched})).named(name).render().one("Deployment").clone()
+    };
+    let (all, one, two) = (deployment("all", &[]), deployment("one", &["a"]), deployment("two", &["b", "c"]));
+    let find = |namespace: &str, deployments: &[&Value]| {
+        controller(json!({"namespace": namespace, "deployments": deployments})).of_chart(chart.path())
+    };
+    let unrelated = json!({"metadata": {"name": "web"}});
+    assert_eq!(find("c", &[&unrelated, &one, &two]).render().one("Found")["name"], "two-gha-rs-controller");
+    assert_eq!(find("c", &[&all, &one]).render().one("Found")["name"], "all-gha-rs-controller");
+    find("d", &[&one, &two]).assert_refused("0 controllers watch");
+    find("a", &[&all, &one]).assert_refused("2 controllers watch");
+}
