@@ -1,6 +1,6 @@
 //! Faults of nodes and pods, which are written as annotations for the kubelet to find.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     Api, Client, ResourceExt,
@@ -47,17 +47,23 @@ impl NodeFault {
             Self::Offline { node, offline } => {
                 let (nodes, patch) =
                     (Api::<Node>::all(client.clone()), annotate(OFFLINE, offline.then(|| "true".into())));
-                nodes.patch(node, &PatchParams::default(), &patch).await.with_context(|| format!("node {node}"))?;
+                nodes.patch(node, &PatchParams::default(), &patch).await.map_err(cause)?;
                 super::heartbeat::wait_until_reported(&nodes, node, !offline).await?;
             }
             Self::Pod { namespace, name, fault } => {
                 let patch = annotate(POD_FAULT, Some(json!([fastrand::u32(..), fault]).to_string()));
                 let pods = Api::<Pod>::namespaced(client.clone(), namespace);
-                pods.patch(name, &PatchParams::default(), &patch)
-                    .await
-                    .with_context(|| format!("pod {namespace}/{name}"))?;
+                pods.patch(name, &PatchParams::default(), &patch).await.map_err(cause)?;
             }
         }
         Ok(())
+    }
+}
+
+/// The API server's own words, which name the object.
+fn cause(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!(status.message),
+        other => other.into(),
     }
 }
