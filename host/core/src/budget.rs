@@ -9,6 +9,8 @@ use crate::{Span, Time};
 /// GitHub allows this many registrations in [`WINDOW`] for a repository, organization or enterprise.
 pub const GITHUB_LIMIT: u32 = 1_500;
 pub const WINDOW: Span = Span::minutes(5);
+/// A registration that is taken from the budget has to be used within this time, or taken again.
+pub const GOOD_FOR: Span = Span::seconds(10);
 const BUCKET: u64 = 10_000;
 
 /// One set's recent registrations, as counts by the end of a ten-second bucket. Small enough to be stored.
@@ -21,8 +23,7 @@ impl Usage {
     }
 
     pub fn add(&mut self, now: Time) {
-        // A bucket more than needed covers the time between taking from the budget and reaching GitHub.
-        let end = Time((now.0 / BUCKET + 2) * BUCKET);
+        let end = Time((now.0 / BUCKET + 1) * BUCKET) + GOOD_FOR;
         self.0.retain(|(end, _)| *end + WINDOW > now);
         match self.0.last_mut() {
             Some((last, count)) if *last == end => *count += 1,

@@ -80,13 +80,13 @@ impl Fleet {
     /// Observes `events`, decides, guards, and says what to do.
     pub fn step(&mut self, now: Time, events: Vec<Event>, judge: &mut dyn Judge, ration: Ration<'_>) -> Step {
         let mut shared = std::mem::take(&mut self.shared);
-        let mut turn = Turn::new(now, &mut shared, judge);
+        let mut turn = Turn::new(now, &mut shared, judge, ration);
         for event in events {
             self.observe(event, &mut turn);
         }
         self.advance(&mut turn);
         self.rollout.judge(&mut self.runners, &mut turn);
-        self.scaler.scale(&mut self.runners, &self.demand, &self.rollout, ration, &mut turn);
+        self.scaler.scale(&mut self.runners, &self.demand, &self.rollout, &mut turn);
         if self.audit.tick(&self.runners, &mut turn) {
             self.forget_old(now);
         }

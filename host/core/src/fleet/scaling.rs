@@ -7,7 +7,7 @@ use super::demand::Demand;
 use super::rollout::Rollout;
 use super::runner::{Admission, Class, Runner};
 use super::turn::Turn;
-use super::{Presence, Ration, Runners};
+use super::{Presence, Runners};
 use crate::decision::scale::{self, RemovalOrder, RunnerCounts};
 use crate::{Span, Time, names};
 
@@ -19,8 +19,6 @@ pub(super) struct Scaler {
     pub verdict: scale::Verdict,
     /// What the verdict was based on, and until when it holds.
     asked: Option<(RunnerCounts, u64, Time)>,
-    /// Set while the registration budget holds runners back.
-    pub budget_until: Option<Time>,
 }
 
 /// The runners of a set, counted.
@@ -75,14 +73,7 @@ impl Scaler {
         self.asked = None;
     }
 
-    pub fn scale(
-        &mut self,
-        runners: &mut Runners,
-        demand: &Demand,
-        rollout: &Rollout,
-        ration: Ration<'_>,
-        turn: &mut Turn<'_>,
-    ) {
+    pub fn scale(&mut self, runners: &mut Runners, demand: &Demand, rollout: &Rollout, turn: &mut Turn<'_>) {
         match turn.shared.set.presence {
             Presence::Missing => return,
             Presence::Deleting => {
@@ -98,7 +89,7 @@ impl Scaler {
         let surge = if paused { 0 } else { self.shrink(runners, &mut tally, rollout, turn) };
         let draining = !paused && rollout.drain_first && tally.stale_busy > 0;
         let target = if draining { 0 } else { self.verdict.wanted.saturating_add(surge) };
-        self.grow(runners, target, &mut tally, ration, turn);
+        Self::grow(runners, target, &mut tally, turn);
     }
 
     fn judge(&mut self, runners: RunnerCounts, demand: &Demand, turn: &mut Turn<'_>) {
@@ -167,34 +158,23 @@ impl Scaler {
         !candidates.is_empty()
     }
 
-    fn grow(&mut self, runners: &mut Runners, target: u32, tally: &mut Tally, ration: Ration<'_>, turn: &mut Turn<'_>) {
+    fn grow(runners: &mut Runners, target: u32, tally: &mut Tally, turn: &mut Turn<'_>) {
         let probing = |probe: &mut String| runners.get(probe).is_some_and(|it| it.is_probing());
         turn.shared.gate.probe.take_if(|probe| !probing(probe));
-        self.budget_until = None;
         let mut room = turn.gate_room(tally.launching);
         if !turn.shared.set.connected {
             return;
         }
         let maximum = turn.shared.maximum();
-        let mut register = |turn: &mut Turn<'_>| {
-            let granted = ration();
-            match granted {
-                Ok(()) => turn.shared.record.registrations.add(turn.now),
-                Err(until) => {
-                    turn.reached(until);
-                    self.budget_until = Some(until);
-                }
-            }
-            granted.is_ok()
-        };
         for runner in runners.values_mut().filter(|it| it.queued.is_some()).take(tally.queued as usize) {
             // A runner that has waited out a backoff of its own does not wait for the set's too.
             let retry = runner.queued == Some(Admission::Retry);
             let registered = runner.queued == Some(Admission::Resume);
-            if (!retry && room == 0) || tally.occupying >= maximum || !(registered || register(turn)) {
+            if (!retry && room == 0) || tally.occupying >= maximum || !(registered || turn.take_registration().is_ok())
+            {
                 continue;
             }
-            runner.admit();
+            runner.admit(turn.now);
             tally.occupying += 1;
             if !retry {
                 room -= 1;
@@ -204,7 +184,7 @@ impl Scaler {
         let Some(template) = turn.shared.set.template.clone() else { return };
         let missing = target.saturating_sub(tally.counts.supply() + tally.undecided);
         for _ in 0..missing.min(room).min(maximum.saturating_sub(tally.live)) {
-            if !register(turn) {
+            if turn.take_registration().is_err() {
                 break;
             }
             let random = turn.shared.random();

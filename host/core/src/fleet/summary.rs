@@ -55,7 +55,7 @@ impl Fleet {
             reason: reason_for(backoff.cause),
             message: format!("{}; backing off, and probing with one runner", backoff.message),
         });
-        let rationed = self.scaler.budget_until.map(|until| Trouble {
+        let rationed = self.shared.budget_until.map(|until| Trouble {
             reason: "RegistrationBudget",
             message: format!("GitHub's limit on registrations leaves no room for this set until {until}"),
         });

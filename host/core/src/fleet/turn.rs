@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::gate::Gate;
-use super::{Backoff, Config, Effect, SetRecord, SetView, Step};
+use super::{Backoff, Config, Effect, Ration, SetRecord, SetView, Step};
 use crate::decision::backoff::{self, Subject};
 use crate::decision::placement::{Incident, IncidentKind, PodPlacement};
 use crate::decision::{Context, Facts, Judge, Question};
@@ -26,6 +26,8 @@ pub(super) struct Shared {
     pub failed: u32,
     /// Set while the operator may not patch pods: when to try again.
     pub marks_refused: Option<Time>,
+    /// Set while the registration budget holds runners back: when to try again.
+    pub budget_until: Option<Time>,
     context: Context,
     random: u64,
 }
@@ -66,13 +68,15 @@ pub(super) struct Turn<'a> {
     pub now: Time,
     pub shared: &'a mut Shared,
     judge: &'a mut dyn Judge,
+    ration: Ration<'a>,
     effects: Vec<Effect>,
     next_look: Time,
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(now: Time, shared: &'a mut Shared, judge: &'a mut dyn Judge) -> Self {
-        Self { now, shared, judge, effects: Vec::new(), next_look: now + guard::CEILING }
+    pub fn new(now: Time, shared: &'a mut Shared, judge: &'a mut dyn Judge, ration: Ration<'a>) -> Self {
+        shared.budget_until.take_if(|until| *until <= now);
+        Self { now, shared, judge, ration, effects: Vec::new(), next_look: now + guard::CEILING }
     }
 
     pub fn finish(self, next_runner: Option<Time>) -> Step {
@@ -93,6 +97,17 @@ impl<'a> Turn<'a> {
             self.next_look = self.next_look.min(at);
         }
         at <= self.now
+    }
+
+    /// Takes one registration from the budget, or says when to try again.
+    pub fn take_registration(&mut self) -> Result<(), Time> {
+        let granted = (self.ration)();
+        self.shared.budget_until = granted.err();
+        match granted {
+            Ok(()) => self.shared.record.registrations.add(self.now),
+            Err(until) => self.next_look = self.next_look.min(until),
+        }
+        granted
     }
 
     /// Asks the policies. The verdict has passed the guardrails, whatever the judge did.

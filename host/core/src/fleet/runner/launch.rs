@@ -8,11 +8,13 @@ use crate::decision::backoff::{Cause, Subject};
 use crate::decision::placement;
 use crate::fleet::turn::Turn;
 use crate::fleet::{Backoff, Credential, Failure, NewPod, Op, Outcome, Registration, RunnerRecord, marks};
-use crate::names;
+use crate::{Time, budget, names};
 
 pub(super) struct Launch {
     pub stage: Stage,
     admitted: bool,
+    /// When it last took a registration from the budget.
+    rationed: Time,
     /// Whether a Secret, or something that a container hook made, may exist.
     pub litter: bool,
     /// Registrations that failed in a row.
@@ -31,13 +33,13 @@ pub(super) enum Stage {
 }
 
 impl Launch {
-    pub fn admitted() -> Self {
-        Self { stage: Stage::Unused, admitted: true, litter: false, refusals: None }
+    pub fn admitted(now: Time) -> Self {
+        Self { stage: Stage::Unused, admitted: true, rationed: now, litter: false, refusals: None }
     }
 
     pub fn adopted(record: &RunnerRecord) -> Self {
         let stage = if record.backoff.is_some() { Stage::Unused } else { Stage::Unsure(None) };
-        Self { stage, admitted: false, litter: true, refusals: None }
+        Self { stage, admitted: false, rationed: Time::default(), litter: true, refusals: None }
     }
 
     /// Whether a pod is on its way.
@@ -51,8 +53,8 @@ impl Launch {
 }
 
 impl Runner {
-    pub fn admit(&mut self) {
-        self.launch.admitted = true;
+    pub fn admit(&mut self, now: Time) {
+        (self.launch.admitted, self.launch.rationed) = (true, now);
         self.record.backoff = None;
         self.queued = None;
         self.touch();
@@ -121,7 +123,15 @@ impl Runner {
         }
         let by_name = self.registration_by_name();
         match &self.launch.stage {
-            Stage::Unused => Some(Op::Register(self.record.registration.insert(by_name).name.clone())),
+            Stage::Unused => {
+                if turn.now.since(self.launch.rationed) > budget::GOOD_FOR
+                    && let Err(until) = turn.take_registration()
+                {
+                    self.reached(until, turn.now);
+                    return None;
+                }
+                Some(Op::Register(self.record.registration.insert(by_name).name.clone()))
+            }
             Stage::Registered(credential) => {
                 self.launch.litter = true;
                 Some(Op::CreateSecret(self.record.registration.clone()?, credential.clone()))

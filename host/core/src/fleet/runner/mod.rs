@@ -119,7 +119,7 @@ impl Runner {
             errors: 0,
             not_before: Time::default(),
             judge_again: false,
-            launch: Launch::admitted(),
+            launch: Launch::admitted(now),
             pod: pod::Tracker::default(),
             work: work::Work::default(),
             exit: exit::Waiting::default(),
@@ -207,6 +207,7 @@ impl Runner {
         }
         self.classify(turn);
         self.deregister(turn);
+        self.judge_again &= self.in_flight;
         if !self.in_flight
             && self.reached(self.not_before, turn.now)
             && let Some(op) = self.next_op(turn)
@@ -222,7 +223,6 @@ impl Runner {
         self.wait_out_backoff(turn);
         self.judge_work(turn);
         self.settle_leaving();
-        self.judge_again = false;
     }
 
     fn next_op(&mut self, turn: &mut Turn<'_>) -> Option<Op> {

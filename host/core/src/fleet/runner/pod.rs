@@ -146,8 +146,12 @@ impl Runner {
 
     pub(super) fn pod_read(&mut self, result: Result<Outcome, Failure>, turn: &mut Turn<'_>) -> Result<(), Failure> {
         let known = self.pod.present().is_some();
+        // The name is free between two attempts, and anyone may have taken it.
+        let is_ours = |pod: &PodView| {
+            self.uid.as_ref() == Some(&pod.owner_uid) && (known || self.record.spent_pod.as_ref() != Some(&pod.uid))
+        };
         match result {
-            Ok(Outcome::Pod(pod)) if self.record.spent_pod.as_ref() != Some(&pod.uid) || known => {
+            Ok(Outcome::Pod(pod)) if is_ours(&pod) => {
                 self.pod.update(*pod);
                 self.pod.read_soon(turn.now);
                 if self.current_pod().is_some() {

@@ -94,7 +94,8 @@ impl Runner {
     pub(super) fn deregistered(&mut self, asked: &Registration, result: Result<Outcome, Failure>, turn: &mut Turn<'_>) {
         let was_running = self.removal.in_flight.take().unwrap_or(true);
         let present = self.registration().is_some_and(|it| it.name == asked.name);
-        let could_register_later = present && was_running && self.registers_itself() && asked.id.is_none();
+        let could_register_later =
+            present && was_running && asked.id.is_none() && self.registers_itself() && !self.has_job();
         if !matches!(result, Err(Failure::Refused { .. })) {
             self.removal.locked_out = None;
         }

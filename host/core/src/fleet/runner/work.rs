@@ -87,10 +87,15 @@ impl Runner {
         self.record.job.is_some() || self.record.busy_since.is_some()
     }
 
+    /// Whether GitHub is known to have had its present registration.
+    pub(super) fn was_registered(&self) -> bool {
+        self.registration().is_some_and(|it| it.id.is_some() || !self.registers_itself() || self.has_job())
+    }
+
     pub fn should_be_listed(&self, taken: Time) -> bool {
         let running = |pod: &PodView| matches!(pod.state, PodState::Running { since } if since < taken);
         self.current_pod().is_some_and(running)
-            && self.registration().is_some_and(|it| it.id.is_some() || !self.registers_itself())
+            && self.was_registered()
             && self.work.registration != health::Registration::Absent
             && self.record.job_completed.is_none()
             && !self.doomed()
@@ -135,12 +140,11 @@ impl Runner {
     pub(super) fn state(&self) -> Option<(State, Time)> {
         let pod = self.current_pod().filter(|pod| !pod.stopped())?;
         let record = &self.record;
-        let registered = !self.registers_itself() || self.registration().is_some_and(|it| it.id.is_some());
         Some(
             match (record.job_completed, record.job.as_ref().map(|job| job.started).or(record.busy_since), &pod.state) {
                 (Some(completed), ..) => (State::Completed, completed),
                 (_, Some(started), _) => (State::Busy, started),
-                (.., PodState::Running { since }) if registered => {
+                (.., PodState::Running { since }) if self.was_registered() => {
                     (State::Idle, self.work.idle_since.unwrap_or(*since))
                 }
                 _ => (State::Starting, pod.created),
