@@ -1,6 +1,7 @@
 //! What the tests of policy sources share.
 
 #[path = "../../../../host/policies/tests/policies/registry.rs"]
+#[expect(dead_code, reason = "these tests leave the registry's files alone")]
 mod registry;
 
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
@@ -17,11 +18,6 @@ pub const PROBE: &[u8] = include_bytes!("../../../../plugins/dist/probe.wasm");
 pub const SPARE: &[u8] = include_bytes!("../../../../plugins/dist/example.wasm");
 /// Agrees with whatever is proposed.
 pub const EMPTY: &[u8] = include_bytes!("../../../../plugins/dist/empty.wasm");
-
-/// The same code under another digest, by a custom section.
-pub fn edition(module: &[u8], number: u32) -> Vec<u8> {
-    [module, &[0, 6, 1, b'n'], &number.to_le_bytes()].concat()
-}
 
 pub fn config_map(module: &[u8]) -> Value {
     json!({"binaryData": {"policy.wasm": BASE64_STANDARD.encode(module)}})

@@ -6,23 +6,56 @@ use pacer_e2e::*;
 
 use crate::policy_kit::*;
 
-/// The set is idle and its timer is a minute long, so only the swap itself can bring a decision in time.
+/// Makes modules of 500 KiB, each with a digest of its own, that answer `health` with "keep, for ten minutes".
+///
+/// They are nearly all data, which a leak would show, since the tests' unoptimized build is slow to compile code.
+fn modules() -> impl Iterator<Item = Vec<u8>> {
+    const MARK: &str = "edition.";
+    let mut resolve = wit_parser::Resolve::new();
+    resolve.push_dir(repository_root().join("wit/0.1.0")).unwrap();
+    let package = resolve.push_str("it.wit", "package a:b; world it { export pacer:policy/health@0.1.0; }").unwrap();
+    let world = resolve.select_world(&[package], None).unwrap();
+    let text = format!(
+        r#"(module
+            (memory (export "memory") 10)
+            (data (i32.const 65536) "{MARK}{}")
+            (global $free (mut i32) (i32.const 64))
+            (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
+                (global.get $free)
+                (i32.add (global.get $free) (i32.and (i32.add (local.get 3) (i32.const 7)) (i32.const -8)))
+                (global.set $free))
+            (func (export "pacer:policy/health@0.1.0#decide") (param i32) (result i32)
+                (i64.store (i32.const 16) (i64.const 600000))
+                (i32.const 0)))"#,
+        "x".repeat(500 << 10)
+    );
+    let mut core = wat::parse_str(text).unwrap();
+    wit_component::embed_component_metadata(&mut core, &resolve, world, wit_component::StringEncoding::UTF8).unwrap();
+    let mut module = wit_component::ComponentEncoder::default().module(&core).unwrap().encode().unwrap();
+    let mark = module.windows(MARK.len()).position(|window| window == MARK.as_bytes()).unwrap();
+    (0u64..).map(move |edition| {
+        module[mark..][..8].copy_from_slice(&edition.to_le_bytes());
+        module.clone()
+    })
+}
+
+/// The set is idle and its timers are minutes long, so only the swap itself can bring a decision in time.
 #[tokio::test]
 async fn a_swap_by_each_source_is_decided_on_within_two_seconds() {
     let Some(registry) = Registry::start() else { return };
     let flags = ["--policy-registry-plain-http", &registry.host, "--policy-tag-refresh=1s"];
     let world = World::builder().args(&flags).start().await;
-    world.set("ci").apply().await;
-    wait_for_trouble(&world, "ci", None).await;
+    world.set("ci").min(1).apply().await;
+    world.wait_for_idle_runners(1).await;
     log_in(&world, &registry).await;
 
-    let mut editions = (0..).map(|number| edition(SPARE, number));
+    let mut modules = modules();
     for source in ["directory", "config-map", "bundled", "digest", "tag"] {
-        // Other tests share the cores, so the bound is on the best of a few tries. Each compiles anew.
+        // Other tests share the cores, so the bound is on the best of a few tries.
         let mut times = Vec::new();
         while times.len() < 2 || times.iter().all(|time| *time > secs(2)) {
             assert!(times.len() < 8, "swaps by {source} took {times:?}");
-            let module = editions.next().unwrap();
+            let module = modules.next().unwrap();
             let pinned =
                 if matches!(source, "digest" | "tag") { push(&registry, &module).await } else { String::new() };
             let (mut decisions, started) = (Decisions::from_now(&world.operator), Instant::now());
@@ -60,35 +93,32 @@ async fn a_hundred_swaps_during_two_hundred_jobs_lose_no_job_no_session_and_no_m
         let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
         kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
     };
-    world.set("ci").max(30).apply().await;
+    world.set("ci").min(1).max(30).apply().await;
     let (mut jobs, mut memory) = (Vec::new(), Vec::new());
     let mut decisions = Decisions::from_now(&world.operator);
-    for swap in 0..100 {
+    for (swap, module) in modules().take(100).enumerate() {
         jobs.extend(world.github.queue(2, &JobSpec::on("ci").lasting(secs(1))));
-        // Every swap changes the settings, and every fourth the module, which an unoptimized build is slow to compile.
-        let (module, priority) = (edition(if swap % 8 < 4 { SPARE } else { EMPTY }, swap / 4), 1000 + swap);
-        if swap % 4 == 0 {
+        if swap % 2 == 0 {
+            world.write_policy_file("file.wasm", &module);
+        } else {
             put_module(&world, "module", &module).await;
         }
-        from_config_map(&world, "p", "module")
-            .spec(json!({"priority": priority}))
-            .settings(json!({"runners": swap % 2}))
-            .apply()
-            .await;
-        let sign =
-            format!(r#""digest":"{}","origin":"cluster","mode":"Enforce","priority":{priority}"#, digest(&module));
-        decisions.next_with(&sign).await;
+        if swap == 1 {
+            from_config_map(&world, "p", "module").apply().await;
+        }
+        decisions.next_with(&digest(&module)).await;
         memory.push(resident_mib());
     }
     world.wait_for_success(&jobs).await;
+    world.set("ci").apply().await;
     world.assert_nothing_left().await;
 
     let ledger = world.github.ledger();
     assert_eq!((ledger.sessions_opened, ledger.sessions_closed, ledger.sessions_lapsed), (1, 0, 0));
     let metrics = world.operator.metrics().await;
-    assert_eq!(metrics.value("pacer_policy_modules", &[]), Some(2.0));
+    assert_eq!(metrics.value("pacer_policy_modules", &[]), Some(3.0), "the stock one, and one for each policy");
     assert_eq!(metrics.value("pacer_policy_failures_total", &[]), None);
     let (early, late) = (memory[30], memory[99]);
     println!("MiB after each tenth swap: {:?}", memory.iter().skip(9).step_by(10).collect::<Vec<_>>());
-    assert!(late <= early + 24, "memory grew from {early} to {late} MiB");
+    assert!(late <= early + 16, "memory grew from {early} to {late} MiB");
 }
