@@ -1,5 +1,9 @@
 //! The one binary.
 
+mod run;
+
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -8,13 +12,26 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "pacer", version)]
 enum Command {
+    /// Run the operator, with KUBECONFIG or the pod's identity
+    Run(Box<pacer_operator::Options>),
     /// Write, test and publish policies, with no cluster
     #[command(subcommand)]
     Policy(pacer_authoring::Command),
 }
 
+/// Under the name of ARC's program, `manager`, the command is `run`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let is_manager = arguments.first().is_some_and(|program| Path::new(program).ends_with("manager"));
+    if is_manager && arguments.get(1).is_none_or(|first| first != "run") {
+        arguments.insert(1, "run".into());
+    }
+    arguments
+}
+
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match Command::parse_from(arguments()) {
+        Command::Run(options) => run::run(*options),
         Command::Policy(command) => pacer_authoring::run(command),
     };
     result.unwrap_or_else(|error| {

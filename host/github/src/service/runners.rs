@@ -19,6 +19,9 @@ pub struct Runner {
     /// 0 for a runner of no scale set.
     #[serde(default, rename = "runnerScaleSetId", deserialize_with = "wire::nullable")]
     pub scale_set_id: i64,
+    /// `None` if GitHub did not say. Its own client does not read this field.
+    #[serde(default, deserialize_with = "wire::lenient")]
+    pub busy: Option<bool>,
 }
 
 /// A new registration. GitHub never hands out `encoded` again.

@@ -144,10 +144,15 @@ impl Session {
         message.map(Some).ok_or_else(|| reply.bad("the message has no id"))
     }
 
+    /// Lets later polls move past a message that is still being handled. It stays queued until it is acknowledged.
+    pub fn advance(&self, message_id: i64) {
+        self.cursor.store(message_id, Ordering::Relaxed);
+    }
+
     /// Call it once the message is handled. Even if this fails, later polls of this session move on; the next
     /// session then gets the message again.
     pub async fn acknowledge(&self, message_id: i64) -> Result<()> {
-        self.cursor.store(message_id, Ordering::Relaxed);
+        self.cursor.fetch_max(message_id, Ordering::Relaxed);
         let id = message_id.to_string();
         let reply = self.send(|queue| Request::new("acknowledge", Method::DELETE, join(queue, &[&id])));
         optional(reply.await, &[ErrorKind::NotFound]).map(drop)

@@ -1,0 +1,66 @@
+//! Kubernetes Events. They are for people, so they are few, and none is waited for.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Cluster, Reference, kinds};
+
+/// An object gets this many warnings of one reason in each period.
+const BURST: u32 = 3;
+const PERIOD: Duration = Duration::from_secs(300);
+
+pub struct Events {
+    cluster: Cluster,
+    identity: String,
+    recent: Mutex<HashMap<(String, &'static str), (Instant, u32)>>,
+}
+
+impl Events {
+    pub fn new(cluster: Cluster, identity: String) -> Self {
+        Self { cluster, identity, recent: Mutex::default() }
+    }
+
+    /// Logs the warning too, since the right to create Events is optional.
+    pub fn warn(&self, about: &Reference, reason: &'static str, message: String) {
+        tracing::warn!(set = %about, reason, "{message}");
+        let mut recent = self.recent.lock();
+        recent.retain(|_, (since, _)| since.elapsed() < PERIOD);
+        let (_, count) = recent.entry((about.uid.clone(), reason)).or_insert((Instant::now(), 0));
+        *count += 1;
+        if *count <= BURST {
+            self.publish(about, "Warning", reason, message);
+        }
+    }
+
+    pub fn note(&self, about: &Reference, reason: &'static str, message: String) {
+        self.publish(about, "Normal", reason, message);
+    }
+
+    fn publish(&self, about: &Reference, severity: &str, reason: &str, message: String) {
+        let Reference { kind, namespace, name, uid } = about.clone();
+        let now = format!("{:.0}", jiff::Timestamp::now());
+        let event = json!({
+            "metadata": { "name": format!("{}.{:x}", pacer_core::names::cut(&name, 200), fastrand::u64(..)) },
+            "involvedObject": { "apiVersion": kind.api_version, "kind": kind.name, "namespace": namespace, "name": name, "uid": uid },
+            "type": severity,
+            "reason": reason,
+            "message": message,
+            "source": { "component": "pacer" },
+            "reportingComponent": "pacer",
+            "reportingInstance": self.identity,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        let cluster = self.cluster.clone();
+        tokio::spawn(async move {
+            if let Err(error) = cluster.create::<IgnoredAny>(&kinds::EVENT, &namespace, event).await {
+                tracing::debug!("an Event was not recorded: {error}");
+            }
+        });
+    }
+}

@@ -1,0 +1,264 @@
+//! Requests to the API server: bounded in number and time, obedient to 429, and refused here once the lease is lost.
+//!
+//! Objects pass as JSON, so that fields newer than this build survive.
+
+mod events;
+pub mod kinds;
+mod object;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, header};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+pub use events::Events;
+pub use kinds::Kind;
+pub use object::{Object, Raw, Reference};
+pub use watch::watch;
+
+use crate::metrics::Metrics;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MOST_THROTTLED: u32 = 8;
+const PAGE: usize = 250;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// Absent if no reply came, and so the request may have taken effect.
+    pub code: Option<u16>,
+    pub message: String,
+}
+
+impl ApiError {
+    fn unanswered(cause: impl std::fmt::Display) -> Self {
+        Self { code: None, message: format!("no answer from the API server: {cause}") }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+}
+
+/// `None` for an object that does not exist.
+pub fn found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    slots: Arc<Semaphore>,
+    /// With leader election, until when this process may write.
+    fence: Arc<Mutex<Option<Instant>>>,
+    metrics: Arc<Metrics>,
+}
+
+impl Cluster {
+    /// By `KUBECONFIG` or the pod's identity.
+    pub async fn connect(metrics: Arc<Metrics>, concurrency: usize) -> anyhow::Result<Self> {
+        let mut config = kube::Config::infer().await?;
+        // It would repeat a creation after a 504, and a pod that came and went meanwhile would be made twice.
+        config.default_retry = false;
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(crate::USER_AGENT)));
+        let client = kube::Client::try_from(config)?;
+        Ok(Self { client, slots: Arc::new(Semaphore::new(concurrency)), fence: Arc::default(), metrics })
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// The same cluster, with a slot of its own and no fence.
+    pub fn apart(&self) -> Self {
+        Self { slots: Arc::new(Semaphore::new(1)), fence: Arc::default(), ..self.clone() }
+    }
+
+    pub fn act_until(&self, deadline: Instant) {
+        *self.fence.lock() = Some(deadline);
+    }
+
+    /// False once the lease may have passed to another, even if this process was frozen and has not noticed.
+    pub fn may_act(&self) -> bool {
+        self.fence.lock().is_none_or(|deadline| Instant::now() < deadline)
+    }
+
+    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        self.send(Method::GET, path, "application/json", None).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, name: &str) -> Result<T, ApiError> {
+        self.get_path(&kind.path(namespace, name)).await
+    }
+
+    pub async fn find<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
+        found(self.get(kind, namespace, name).await)
+    }
+
+    /// In every namespace if `namespace` is empty.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<T>, ApiError> {
+        #[derive(Deserialize)]
+        struct Page<T> {
+            metadata: Value,
+            items: Option<Vec<T>>,
+        }
+        let (mut items, mut token) = (Vec::new(), String::new());
+        loop {
+            let query = url::form_urlencoded::Serializer::new(String::new())
+                .extend_pairs([("limit", &*PAGE.to_string()), ("labelSelector", labels), ("continue", &token)])
+                .finish();
+            let page: Page<T> = self.get_path(&format!("{}?{query}", kind.collection(namespace))).await?;
+            items.extend(page.items.into_iter().flatten());
+            match page.metadata["continue"].as_str() {
+                None | Some("") => return Ok(items),
+                Some(next) => token = next.to_owned(),
+            }
+        }
+    }
+
+    /// `object` needs no `apiVersion` and `kind`.
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        mut object: Value,
+    ) -> Result<T, ApiError> {
+        (object["apiVersion"], object["kind"]) = (json!(kind.api_version), json!(kind.name));
+        self.send(Method::POST, &kind.collection(namespace), "application/json", Some(&object)).await
+    }
+
+    pub async fn replace<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        self.send(Method::PUT, &kind.path(namespace, name), "application/json", Some(object)).await
+    }
+
+    /// A JSON patch if `patch` is a list, and else a merge patch.
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<T, ApiError> {
+        let content_type =
+            if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
+        self.send(Method::PATCH, &kind.path(namespace, name), content_type, Some(patch)).await
+    }
+
+    /// Replaces the whole status, whatever else has changed.
+    pub async fn set_status<T: DeserializeOwned>(&self, of: &Reference, status: Value) -> Result<T, ApiError> {
+        let mut patch =
+            json!([{ "op": "test", "path": "/metadata/uid", "value": of.uid }, { "op": "add", "path": "/status" }]);
+        patch[1]["value"] = status;
+        let path = format!("{}/status", of.kind.path(&of.namespace, &of.name));
+        self.send(Method::PATCH, &path, "application/json-patch+json", Some(&patch)).await
+    }
+
+    /// `options` are `DeleteOptions`.
+    pub async fn delete(&self, kind: &Kind, namespace: &str, name: &str, options: &Value) -> Result<(), ApiError> {
+        self.send::<IgnoredAny>(Method::DELETE, &kind.path(namespace, name), "application/json", Some(options))
+            .await
+            .map(drop)
+    }
+
+    /// Succeeds too if there is no such object.
+    pub async fn remove(&self, kind: &Kind, namespace: &str, name: &str) -> Result<(), ApiError> {
+        found(self.delete(kind, namespace, name, &json!({})).await).map(drop)
+    }
+
+    /// Takes `ours` off an object and leaves other finalizers. One write and no read, if it has just `ours`.
+    pub async fn release(&self, kind: &Kind, namespace: &str, name: &str, ours: &[&str]) -> Result<(), ApiError> {
+        let swap = |from: Value, to: Value| {
+            let path = "/metadata/finalizers";
+            json!([{ "op": "test", "path": path, "value": from }, { "op": "replace", "path": path, "value": to }])
+        };
+        match found(self.patch::<IgnoredAny>(kind, namespace, name, &swap(json!(ours), json!([]))).await) {
+            Err(error) if error.code == Some(422) => {}
+            other => return other.map(drop),
+        }
+        let Some(object) = self.find::<Object<IgnoredAny, IgnoredAny>>(kind, namespace, name).await? else {
+            return Ok(());
+        };
+        let others: Vec<&String> = object.finalizers().iter().filter(|it| !ours.contains(&it.as_str())).collect();
+        if others.len() < object.finalizers().len() {
+            let patch = swap(json!(object.finalizers()), json!(others));
+            found(self.patch::<IgnoredAny>(kind, namespace, name, &patch).await)?;
+        }
+        Ok(())
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<T, ApiError> {
+        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        // The slot is kept while waiting out a 429, so that the operator as a whole slows down.
+        let _slot = self.slots.acquire().await.map_err(ApiError::unanswered)?;
+        let mut throttled = 0;
+        loop {
+            if method != Method::GET && !self.may_act() {
+                return Err(ApiError { code: None, message: "this replica no longer leads".into() });
+            }
+            let request = http::Request::builder().method(&method).uri(path).header(header::CONTENT_TYPE, content_type);
+            let request = request.body(body.clone().into()).map_err(ApiError::unanswered)?;
+            let exchange = async {
+                let (head, body) = self.client.send(request).await?.into_parts();
+                Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+            };
+            let reply = tokio::time::timeout(TIMEOUT, exchange).await.map_err(ApiError::unanswered);
+            let reply = reply.and_then(|reply| reply.map_err(ApiError::unanswered));
+            self.metrics.kubernetes_request(&method, reply.as_ref().ok().map(|(head, _)| head.status.as_u16()));
+            let (head, bytes) = reply?;
+            if head.status.is_success() {
+                // Not the parser's message, which could quote a Secret.
+                return serde_json::from_slice(&bytes)
+                    .map_err(|_| ApiError::unanswered(format!("{path} is unreadable")));
+            }
+            if head.status != 429 || throttled == MOST_THROTTLED {
+                let status: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+                let message =
+                    status["message"].as_str().map_or_else(|| format!("{path} gave {}", head.status), str::to_owned);
+                return Err(ApiError { code: Some(head.status.as_u16()), message });
+            }
+            throttled += 1;
+            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+            tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).clamp(1, 60))).await;
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Checks that the installed CRDs are Pacer's. ARC's would prune the state that the operator stores.
+//!
+//! It reads the published OpenAPI schemas, which needs no rights.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::cluster::{ApiError, Cluster, Kind, kinds};
+use crate::http::Readiness;
+use crate::term::Operator;
+
+const REMEDY: &str = "from Pacer's source or chart, run: kubectl apply -f crds/";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document {
+    components: Components,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Components {
+    schemas: HashMap<String, Schema>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Schema {
+    properties: HashMap<String, Schema>,
+}
+
+/// What is wrong with the CRDs, and the command that mends it.
+pub async fn fault(cluster: &Cluster, runner_deployments: bool) -> Result<Option<String>, ApiError> {
+    let mut groups: Vec<[&Kind; 3]> = vec![[&kinds::SCALE_SET, &kinds::RUNNER_SET, &kinds::EPHEMERAL_RUNNER]];
+    if runner_deployments {
+        groups.push([&kinds::DEPLOYMENT, &kinds::RUNNER, &kinds::AUTOSCALER]);
+    }
+    for group in groups {
+        let document: Document = match cluster.get_path(&format!("/openapi/v3/apis/{}", group[0].api_version)).await {
+            Err(error) if error.is_not_found() => Document::default(),
+            other => other?,
+        };
+        for kind in group {
+            let (name, suffix) = (format!("{}.{}", kind.plural, kind.group()), format!(".{}", kind.name));
+            let Some((_, schema)) = document.components.schemas.iter().find(|(key, _)| key.ends_with(&suffix)) else {
+                return Ok(Some(format!("the CRD {name} is not installed; {REMEDY}")));
+            };
+            if !schema.properties.get("status").is_some_and(|status| status.properties.contains_key("pacer")) {
+                return Ok(Some(format!("the CRD {name} is ARC's, which would drop Pacer's state; {REMEDY}")));
+            }
+        }
+    }
+    Ok(None)
+}
+
+pub async fn wait(operator: &Operator, readiness: &Readiness) {
+    loop {
+        let why = match fault(&operator.cluster, operator.options.runner_deployments).await {
+            Ok(None) => return,
+            Ok(Some(fault)) => fault,
+            Err(error) => format!("cannot check the CRDs: {error}"),
+        };
+        if readiness.send_replace(Err(why.clone())).err().as_ref() != Some(&why) {
+            tracing::warn!("not ready: {why}");
+        }
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+}
+
+/// Returns when the CRDs have been removed or replaced.
+pub async fn until_lost(operator: &Operator) {
+    // An API server that has just started publishes no schemas for a moment, so it takes two looks.
+    let mut faults = 0;
+    while faults < 2 {
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        let fault = fault(&operator.cluster, operator.options.runner_deployments).await;
+        faults = if matches!(fault, Ok(Some(_))) { faults + 1 } else { 0 };
+    }
+}

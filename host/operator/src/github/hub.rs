@@ -1,0 +1,99 @@
+//! Clients, shared by all sets with the same scope, credentials and transport.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use anyhow::Context;
+use pacer_core::fleet::{Listed, Listing};
+use pacer_core::{Span, Time};
+use pacer_github::{Client, ConfigUrl, Credentials, Exchange, Transport, TransportError};
+use parking_lot::Mutex;
+
+use crate::Options;
+use crate::metrics::Metrics;
+use crate::options::Legacy;
+use crate::term::now;
+
+pub struct Hubs {
+    /// From the operator's flags and environment, for runner deployments.
+    pub own_credentials: Option<Credentials>,
+    options: pacer_github::Options,
+    shared: Mutex<HashMap<(ConfigUrl, Credentials, Transport), Weak<Hub>>>,
+}
+
+/// A client, and the last listings that were taken with it. One listing serves every set of a scope.
+pub struct Hub {
+    pub client: Client,
+    service: Cache,
+    rest: Cache,
+}
+
+/// When it was taken, and each runner with its scale set's id. A failure is kept too, so that it is not repeated.
+type Cache = tokio::sync::Mutex<(Time, Option<Vec<(i64, Listed)>>)>;
+
+impl Hubs {
+    pub fn new(options: &Options, metrics: Arc<Metrics>) -> anyhow::Result<Self> {
+        let own = options.runner_deployments.then(|| own_credentials(&options.legacy)).transpose();
+        Ok(Self {
+            own_credentials: own.context("the --github-* flags or GITHUB_* variables are not usable")?.flatten(),
+            options: pacer_github::Options {
+                max_concurrency: options.github_concurrency.into(),
+                observer: Some(Arc::new(move |exchange: &Exchange<'_>| metrics.github_request(exchange))),
+                ..pacer_github::Options::default()
+            },
+            shared: Mutex::default(),
+        })
+    }
+
+    pub fn get(
+        &self,
+        url: ConfigUrl,
+        credentials: Credentials,
+        transport: Transport,
+    ) -> Result<Arc<Hub>, TransportError> {
+        let (key, mut shared) = ((url, credentials, transport), self.shared.lock());
+        if let Some(hub) = shared.get(&key).and_then(Weak::upgrade) {
+            return Ok(hub);
+        }
+        let client = Client::new(key.0.clone(), key.1.clone(), &key.2, self.options.clone())?;
+        let hub = Arc::new(Hub { client, service: Cache::default(), rest: Cache::default() });
+        shared.retain(|_, hub| hub.strong_count() > 0);
+        shared.insert(key, Arc::downgrade(&hub));
+        Ok(hub)
+    }
+}
+
+fn own_credentials(flags: &Legacy) -> anyhow::Result<Option<Credentials>> {
+    let given = |value: &Option<String>| value.clone().filter(|value| !value.trim().is_empty());
+    if let (Some(user), Some(password)) =
+        (given(&flags.github_basicauth_username), given(&flags.github_basicauth_password))
+    {
+        return Ok(Some(Credentials::basic(&user, &password)?));
+    }
+    if let Some(token) = given(&flags.github_token) {
+        return Ok(Some(Credentials::token(&token)?));
+    }
+    let Some(id) = given(&flags.github_app_id) else { return Ok(None) };
+    let key = given(&flags.github_app_private_key).unwrap_or_default();
+    let key = std::fs::read_to_string(&key).unwrap_or(key);
+    Ok(Some(Credentials::app(&id, &given(&flags.github_app_installation_id).unwrap_or_default(), &key)?))
+}
+
+impl Hub {
+    /// The runners of a scale set or, without one, those that registered themselves. At most `max_age` old.
+    pub async fn listing(&self, scale_set: Option<i64>, max_age: Span) -> Result<Listing, Option<pacer_github::Error>> {
+        let mut cache = if scale_set.is_some() { self.service.lock().await } else { self.rest.lock().await };
+        if now().since(cache.0) >= max_age {
+            *cache = (now(), None);
+            cache.1 = Some(if scale_set.is_some() {
+                let runners = self.client.list_runners().await?.into_iter();
+                runners.map(|it| (it.scale_set_id, Listed { id: it.id, name: it.name, busy: it.busy })).collect()
+            } else {
+                let runners = self.client.list_rest_runners().await?.into_iter();
+                runners.map(|it| (0, Listed { id: it.id, name: it.name, busy: Some(it.busy) })).collect()
+            });
+        }
+        let ours = cache.1.as_ref().ok_or(None)?.iter().filter(|(id, _)| *id == scale_set.unwrap_or(0));
+        Ok(Listing { taken: cache.0, runners: ours.map(|(_, listed)| listed.clone()).collect() })
+    }
+}

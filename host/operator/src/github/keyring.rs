@@ -1,0 +1,173 @@
+//! Reads a set's credentials, proxy passwords and CA with `get`: on a timer, and after GitHub has refused them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::ByteString;
+use pacer_api::actions;
+use pacer_core::Pairs;
+use pacer_github::{Credentials, Proxy, ProxyServer, Transport};
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{Access, Hub};
+use crate::cluster::kinds;
+use crate::problem::Problem;
+use crate::term::Term;
+
+/// How soon what could not be read, or was refused, is read again.
+const AFTER_TROUBLE: Duration = Duration::from_secs(1);
+const UNUSED: Duration = Duration::from_secs(3600);
+
+/// The outcome of the last reading.
+#[derive(Clone, Default)]
+pub struct Connection {
+    /// The last one that could be made. It outlives its Secret, so that a deletion in any order can finish.
+    pub hub: Option<Arc<Hub>>,
+    pub problem: Option<Problem>,
+}
+
+impl Connection {
+    pub fn usable(self) -> Result<Arc<Hub>, Problem> {
+        self.hub
+            .ok_or_else(|| self.problem.unwrap_or_else(|| Problem::new("Connecting", "no credentials were read yet")))
+    }
+}
+
+#[derive(Default)]
+struct Entry {
+    connection: Connection,
+    read: Option<Instant>,
+    doubted: bool,
+}
+
+pub struct Keyring {
+    term: Term,
+    namespace: String,
+    entries: Mutex<Vec<(Access, Arc<tokio::sync::Mutex<Entry>>)>>,
+}
+
+#[derive(Deserialize)]
+struct Data<T> {
+    #[serde(default = "BTreeMap::new")]
+    data: BTreeMap<String, T>,
+}
+
+impl Keyring {
+    pub fn new(term: Term, namespace: String) -> Self {
+        Self { term, namespace, entries: Mutex::default() }
+    }
+
+    fn entry(&self, access: &Access) -> Arc<tokio::sync::Mutex<Entry>> {
+        let mut entries = self.entries.lock();
+        if let Some((_, entry)) = entries.iter().find(|(known, _)| known == access) {
+            return entry.clone();
+        }
+        entries.retain(|(_, entry)| entry.try_lock().map_or(true, |it| it.read.is_none_or(|at| at.elapsed() < UNUSED)));
+        let entry = Arc::<tokio::sync::Mutex<Entry>>::default();
+        entries.push((access.clone(), entry.clone()));
+        entry
+    }
+
+    pub async fn connect(&self, access: &Access) -> Connection {
+        let entry = self.entry(access);
+        let mut entry = entry.lock().await;
+        let trouble = entry.doubted || entry.connection.hub.is_none();
+        let good_for = if trouble { AFTER_TROUBLE } else { self.term.options.timing.credentials_interval.into() };
+        if entry.read.is_none_or(|at| at.elapsed() >= good_for) {
+            match self.read(access).await {
+                Ok(hub) => entry.connection = Connection { hub: Some(hub), problem: None },
+                // An API server that is away says nothing about the credentials.
+                Err(problem) if problem.reason == "KubernetesError" && entry.connection.hub.is_some() => {}
+                Err(problem) => entry.connection.problem = Some(problem),
+            }
+            (entry.read, entry.doubted) = (Some(Instant::now()), entry.connection.problem.is_some());
+        }
+        entry.connection.clone()
+    }
+
+    /// GitHub has refused what was read.
+    pub async fn doubt(&self, access: &Access) {
+        self.entry(access).lock().await.doubted = true;
+    }
+
+    async fn read(&self, access: &Access) -> Result<Arc<Hub>, Problem> {
+        let credentials = match &access.secret {
+            Some(name) => {
+                let data = self.data::<ByteString>(&kinds::SECRET, "SecretNotFound", name).await?;
+                Credentials::from_secret(data.into_iter().map(|(key, value)| (key, value.0)))
+                    .map_err(|error| Problem::new("InvalidCredentials", format!("Secret {name}: {error}")))?
+            }
+            None => self.term.hubs.own_credentials.clone().ok_or_else(|| {
+                let message = "the operator has no GitHub credentials; set GITHUB_TOKEN or GITHUB_APP_* on it, \
+                               or githubAPICredentialsFrom on the resource";
+                Problem::new("InvalidCredentials", message)
+            })?,
+        };
+        let mut transport = Transport::default();
+        if let Some(proxy) = &access.proxy {
+            transport.proxy = Some(self.proxy(proxy).await?);
+        }
+        if let Some(ca) = &access.ca {
+            let mut data = self.data::<String>(&kinds::CONFIG_MAP, "CANotFound", &ca.name).await?;
+            let missing =
+                || Problem::new("CANotFound", format!("ConfigMap {} has no key {:?}; add it", ca.name, ca.key));
+            transport.extra_ca_pem = Some(data.remove(&ca.key).ok_or_else(missing)?);
+        }
+        // The first client of a transport reads the system's certificates from disk.
+        let hub = tokio::task::block_in_place(|| self.term.hubs.get(access.url.clone(), credentials, transport));
+        hub.map_err(|error| Problem::new("InvalidTransport", error.to_string()))
+    }
+
+    async fn data<T: serde::de::DeserializeOwned>(
+        &self,
+        kind: &crate::cluster::Kind,
+        reason: &'static str,
+        name: &str,
+    ) -> Result<BTreeMap<String, T>, Problem> {
+        let namespace = &self.namespace;
+        match self.term.cluster.get::<Data<T>>(kind, namespace, name).await {
+            Ok(object) => Ok(object.data),
+            Err(error) if error.is_not_found() => Err(Problem::new(
+                reason,
+                format!("{} {name:?} was not found in namespace {namespace}; create it", kind.name),
+            )),
+            Err(error) if error.is_forbidden() => {
+                Err(Problem::new("MissingRights", format!("{error}; the scale-set chart's manager Role grants that")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn proxy(&self, proxy: &actions::Proxy) -> Result<Proxy, Problem> {
+        let (http, https) = (self.server(&proxy.http).await?, self.server(&proxy.https).await?);
+        Ok(Proxy { http, https, no_proxy: proxy.no_proxy.clone() })
+    }
+
+    async fn server(&self, server: &Option<actions::ProxyServer>) -> Result<Option<ProxyServer>, Problem> {
+        let Some(server) = server.as_ref().filter(|server| !server.url.is_empty()) else { return Ok(None) };
+        let address =
+            ProxyServer::new(&server.url).map_err(|error| Problem::new("InvalidTransport", error.to_string()))?;
+        let name = &server.credential_secret_ref;
+        if name.is_empty() {
+            return Ok(Some(address));
+        }
+        let data = self.data::<ByteString>(&kinds::SECRET, "SecretNotFound", name).await?;
+        let text = |key: &str| {
+            let missing =
+                || Problem::new("InvalidCredentials", format!("the proxy's Secret {name} has no key {key}; add it"));
+            data.get(key).map(|value| String::from_utf8_lossy(&value.0)).ok_or_else(missing)
+        };
+        Ok(Some(address.with_credentials(&text("username")?, &text("password")?)))
+    }
+
+    /// The variables that make a runner use `proxy`. They hold its password.
+    pub async fn proxy_variables(&self, proxy: &actions::Proxy) -> Result<Pairs, Problem> {
+        let Proxy { http, https, no_proxy } = self.proxy(proxy).await?;
+        let url = |server: Option<ProxyServer>| server.map(|it| it.expose_url().trim_end_matches('/').to_owned());
+        let no_proxy = (!no_proxy.is_empty()).then(|| no_proxy.join(","));
+        let all = [("http_proxy", url(http)), ("https_proxy", url(https)), ("no_proxy", no_proxy)];
+        Ok(all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+    }
+}

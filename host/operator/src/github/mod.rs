@@ -1,0 +1,43 @@
+//! From the references in a resource to a GitHub client.
+
+mod hub;
+mod keyring;
+
+use pacer_api::KeyRef;
+use pacer_api::actions::{Proxy, ServerTls};
+use pacer_github::ConfigUrl;
+
+pub use hub::{Hub, Hubs};
+pub use keyring::Keyring;
+
+use crate::problem::Problem;
+
+/// Where GitHub is, and where in the set's namespace to find what it takes to talk to it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub url: ConfigUrl,
+    /// Without one, the operator's own credentials serve.
+    pub secret: Option<String>,
+    pub proxy: Option<Proxy>,
+    pub ca: Option<KeyRef>,
+}
+
+impl Access {
+    pub fn of_scale_set(
+        url: &str,
+        secret: &str,
+        proxy: &Option<Proxy>,
+        tls: &Option<ServerTls>,
+    ) -> Result<Self, Problem> {
+        let url =
+            ConfigUrl::parse(url).map_err(|error| Problem::new("InvalidURL", format!("githubConfigUrl: {error}")))?;
+        if secret.trim().is_empty() {
+            return Err(Problem::new(
+                "SecretNotFound",
+                "githubConfigSecret is empty; name the Secret with the credentials",
+            ));
+        }
+        let ca = tls.as_ref().and_then(|tls| tls.certificate_from.as_ref()?.config_map_key_ref.clone());
+        Ok(Self { url, secret: Some(secret.trim().to_owned()), proxy: proxy.clone(), ca })
+    }
+}

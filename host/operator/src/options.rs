@@ -1,0 +1,239 @@
+//! The flags of `pacer run`, ARC's among them.
+
+use std::collections::BTreeSet;
+
+use clap::ValueEnum;
+use pacer_core::decision::drift::UpdateStrategy;
+use pacer_core::fleet::Config;
+use pacer_core::{Span, budget};
+
+/// Go's flags take `--flag`, `--flag=true` and `--flag=false`.
+trait Switch {
+    fn switch(self) -> Self;
+}
+
+impl Switch for clap::Arg {
+    fn switch(self) -> Self {
+        let arg = self.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true);
+        arg.default_missing_value("true").value_name("BOOL").hide_possible_values(true)
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Options {
+    /// The operator's own namespace [default: that of the pod or the kubeconfig]
+    #[arg(long, env = "CONTROLLER_MANAGER_POD_NAMESPACE")]
+    pub namespace: Option<String>,
+    /// Watch only these namespaces [default: all]
+    #[arg(long, visible_alias = "watch-single-namespace", value_delimiter = ',', value_name = "NS")]
+    pub watch_namespace: Vec<String>,
+    /// What policies see as the cluster's name
+    #[arg(long, default_value = "", hide_default_value = true)]
+    pub cluster_name: String,
+    /// Also serve RunnerDeployment, Runner and HorizontalRunnerAutoscaler
+    #[arg(long, switch(), default_value = "false")]
+    pub runner_deployments: bool,
+    /// What the drift decision is told about how to roll out a change
+    #[arg(long, value_enum, ignore_case = true, default_value = "immediate")]
+    pub update_strategy: Strategy,
+    /// Labels of a set that begin so are not passed to its runners
+    #[arg(long, value_name = "PREFIX")]
+    pub exclude_label_propagation_prefix: Vec<String>,
+    /// Act only while holding a Lease in the own namespace
+    #[arg(long, switch(), default_value = "false")]
+    pub enable_leader_election: bool,
+    /// The Lease's name
+    #[arg(long, default_value = "actions-runner-controller")]
+    pub leader_election_id: String,
+    /// Where to serve metrics; 0 for nowhere
+    #[arg(long, default_value = "0", value_name = "ADDRESS")]
+    pub metrics_addr: String,
+    /// A further address for the same metrics; 0 for none
+    #[arg(long, default_value = "0", value_name = "ADDRESS")]
+    pub listener_metrics_addr: String,
+    /// A further path for the same metrics
+    #[arg(long, default_value = "/metrics", value_name = "PATH")]
+    pub listener_metrics_endpoint: String,
+    /// The most series that job metrics may have
+    #[arg(long, default_value_t = 50_000, value_name = "N")]
+    pub max_metric_series: usize,
+    /// Where to serve /healthz and /readyz; 0 for nowhere
+    #[arg(long, default_value = "0", value_name = "ADDRESS")]
+    pub health_probe_bind_address: String,
+    /// At debug, every decision is logged
+    #[arg(long, value_enum, ignore_case = true, default_value = "info")]
+    pub log_level: LogLevel,
+    #[arg(long, value_enum, ignore_case = true, default_value = "text")]
+    pub log_format: LogFormat,
+    /// The most requests to the API server at one time, watches aside
+    #[arg(long, default_value_t = 32, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub kubernetes_concurrency: u16,
+    /// The most requests at one time for each GitHub scope and credential, polls aside
+    #[arg(long, default_value_t = 32, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub github_concurrency: u16,
+    /// The most registrations in 5 minutes for each GitHub scope
+    #[arg(long, default_value_t = budget::GITHUB_LIMIT, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub registration_budget: u32,
+
+    #[command(flatten, next_help_heading = "Timing")]
+    pub timing: Timing,
+    #[command(flatten, next_help_heading = "Policies")]
+    pub policies: pacer_policies::Options,
+    #[command(flatten, next_help_heading = "Runner deployments")]
+    pub legacy: Legacy,
+    #[command(flatten)]
+    unused: Unused,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Strategy {
+    Immediate,
+    Eventual,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn at_least_a_second(text: &str) -> Result<Span, String> {
+    text.parse().and_then(|span| if span < Span::seconds(1) { Err("the least is 1s".into()) } else { Ok(span) })
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Timing {
+    /// A runner that stays up this long has proved its template
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().settle)]
+    pub settle_time: Span,
+    /// A pod that is unschedulable this long enters the history that the placement decision sees
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().unschedulable_after)]
+    pub unschedulable_after: Span,
+    /// A pod that is still there this long after its grace period no longer counts
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().lost_after)]
+    pub lost_pod_after: Span,
+    /// How often a scale set's registrations are compared with its runners
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().audit_interval)]
+    pub audit_interval: Span,
+    /// How long a registration is listed with no runner before it is removed
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().sweep_grace)]
+    pub sweep_grace: Span,
+    /// How long the deletion of a set waits for missing or refused credentials
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().deletion_patience)]
+    pub deletion_patience: Span,
+    /// How often credentials and CAs are read again
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value = "30s")]
+    pub credentials_interval: Span,
+    /// How often runner deployments ask GitHub who is busy
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().poll_interval)]
+    pub poll_interval: Span,
+}
+
+/// It has no `Debug`, since it holds credentials.
+#[derive(Clone, clap::Args)]
+pub struct Legacy {
+    /// How often an autoscaler's metrics are sampled
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value = "1m")]
+    pub sync_period: Span,
+    #[arg(long, value_name = "TIME", default_value = "10m")]
+    pub default_scale_down_delay: Span,
+    #[arg(long, default_value = "summerwind/actions-runner:latest")]
+    pub runner_image: String,
+    #[arg(long)]
+    pub runner_image_pull_secret: Vec<String>,
+    #[arg(long, default_value = "docker:dind")]
+    pub docker_image: String,
+    #[arg(long, default_value = "1001")]
+    pub docker_gid: String,
+    #[arg(long)]
+    pub docker_registry_mirror: Option<String>,
+    /// Labels that every runner gets
+    #[arg(long, value_delimiter = ',')]
+    pub common_runner_labels: Vec<String>,
+    /// GitHub's address as runners reach it
+    #[arg(long, env = "GITHUB_RUNNER_GITHUB_URL")]
+    pub runner_github_url: Option<String>,
+    /// The address of GitHub Enterprise Server
+    #[arg(long, env = "GITHUB_ENTERPRISE_URL")]
+    pub github_enterprise_url: Option<String>,
+    /// The address of GitHub's REST API
+    #[arg(long, env = "GITHUB_URL")]
+    pub github_url: Option<String>,
+    #[arg(long, env = "GITHUB_TOKEN", hide_env_values = true)]
+    pub github_token: Option<String>,
+    #[arg(long, env = "GITHUB_APP_ID")]
+    pub github_app_id: Option<String>,
+    #[arg(long, env = "GITHUB_APP_INSTALLATION_ID")]
+    pub github_app_installation_id: Option<String>,
+    /// The key as PEM, or the path of a file that holds it
+    #[arg(long, env = "GITHUB_APP_PRIVATE_KEY", hide_env_values = true, allow_hyphen_values = true)]
+    pub github_app_private_key: Option<String>,
+    #[arg(long, env = "GITHUB_BASICAUTH_USERNAME")]
+    pub github_basicauth_username: Option<String>,
+    #[arg(long, env = "GITHUB_BASICAUTH_PASSWORD", hide_env_values = true)]
+    pub github_basicauth_password: Option<String>,
+}
+
+macro_rules! unused {
+    (values: $($value:ident),*; switches: $($switch:ident),*) => {
+        /// ARC's flags for things that Pacer does not have or need.
+        #[derive(Clone, clap::Args)]
+        struct Unused {
+            $(#[arg(long, hide = true)] $value: Vec<String>,)*
+            $(#[arg(long, hide = true, switch())] $switch: Option<bool>,)*
+        }
+
+        impl Options {
+            /// The flags that were given and have no effect.
+            pub fn without_effect(&self) -> Vec<String> {
+                let given = [
+                    $((stringify!($value), !self.unused.$value.is_empty()),)*
+                    $((stringify!($switch), self.unused.$switch.is_some()),)*
+                ];
+                given.iter().filter(|(_, given)| *given).map(|(name, _)| format!("--{}", name.replace('_', "-"))).collect()
+            }
+        }
+    };
+}
+
+unused! {
+    values: auto_scaler_image_pull_secrets, github_upload_url, k8s_client_rate_limiter_burst,
+        k8s_client_rate_limiter_qps, port, pprof_addr, runner_max_concurrent_reconciles, workqueue_rate_limiter;
+    switches: auto_scaling_runner_set_only, runner_status_update_hook
+}
+
+impl Options {
+    /// `None` for all namespaces.
+    pub fn watched(&self) -> Option<Vec<String>> {
+        let names: BTreeSet<&str> =
+            self.watch_namespace.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
+        (!names.is_empty()).then(|| names.into_iter().map(str::to_owned).collect())
+    }
+
+    pub(crate) fn fleet_config(&self) -> Config {
+        let timing = &self.timing;
+        Config {
+            cluster: self.cluster_name.clone(),
+            limits: self.policies.limits(),
+            update_strategy: match self.update_strategy {
+                Strategy::Immediate => UpdateStrategy::Immediate,
+                Strategy::Eventual => UpdateStrategy::Eventual,
+            },
+            settle: timing.settle_time,
+            unschedulable_after: timing.unschedulable_after,
+            lost_after: timing.lost_pod_after,
+            audit_interval: timing.audit_interval,
+            poll_interval: timing.poll_interval,
+            sweep_grace: timing.sweep_grace,
+            deletion_patience: timing.deletion_patience,
+        }
+    }
+}

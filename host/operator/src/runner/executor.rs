@@ -1,0 +1,166 @@
+//! Carries out a fleet's operations on Kubernetes objects. It decides nothing.
+
+use std::sync::Arc;
+
+use pacer_core::decision::backoff::Cause;
+use pacer_core::diff;
+use pacer_core::fleet::{Credential, Failure, NewPod, Op, Outcome, Registration, Target};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{Dialect, Pod, RUNNER_ID_ANNOTATION, dialect, pod_template, pod_view};
+use crate::cluster::{ApiError, Cluster, Object, Reference, kinds};
+use crate::set::{Set, Setup};
+
+type Named = Object<IgnoredAny, IgnoredAny>;
+
+pub struct Executor {
+    pub set: Arc<Set>,
+    pub setup: Arc<Setup>,
+}
+
+impl Executor {
+    fn cluster(&self) -> &Cluster {
+        &self.set.term.cluster
+    }
+
+    pub(super) fn dialect(&self) -> &'static dyn Dialect {
+        dialect(&self.set.key)
+    }
+
+    pub async fn carry_out(&self, target: &Target, op: &Op) -> Result<Outcome, Failure> {
+        let (cluster, name) = (self.cluster(), &target.name);
+        let (kind, namespace) = (self.set.key.runner_kind(), &self.set.key.namespace);
+        let runner = Reference { kind, namespace: namespace.clone(), name: name.clone(), uid: target.uid.clone() };
+        let pod = |pod: Pod| Outcome::Pod(Box::new(pod_view(pod)));
+        let done = |()| Outcome::Done;
+        let result = match op {
+            Op::Register(name) => return self.register(target, name).await,
+            Op::Deregister(registration) => return self.deregister(Some(target), registration).await,
+            Op::LookUp(registration) => return self.look_up(target, registration).await,
+            Op::Create => self.create(target).await,
+            Op::CreateSecret(registration, credential) => {
+                self.create_secret(&runner, target, registration, credential).await.map(done)
+            }
+            Op::CreatePod(new) => cluster.create(&kinds::POD, namespace, self.pod(&runner, target, new)).await.map(pod),
+            Op::ReadPod => match cluster.get::<Pod>(&kinds::POD, namespace, name).await {
+                Ok(other) if other.controller().is_some_and(|owner| owner.uid != target.uid) => {
+                    return Err(Failure::Absent);
+                }
+                result => result.map(pod),
+            },
+            Op::MarkPod { uid, marks } => {
+                let patch =
+                    json!({ "metadata": { "uid": uid, "labels": marks.labels, "annotations": marks.annotations } });
+                cluster.patch(&kinds::POD, namespace, name, &patch).await.map(pod)
+            }
+            Op::DeletePod { uid, version, force } => {
+                let preconditions = json!({ "uid": uid, "resourceVersion": version.map(|it| it.to_string()) });
+                let options = json!({ "preconditions": preconditions, "gracePeriodSeconds": force.then_some(0) });
+                cluster.delete(&kinds::POD, namespace, name, &options).await.map(done)
+            }
+            Op::CleanUp => self.clean_up(target).await.map(done),
+            Op::Store(record) => {
+                let status = self.dialect().write_status(&target.template.spec, record);
+                cluster.set_status::<IgnoredAny>(&runner, status).await.map(|_| Outcome::Done)
+            }
+            Op::Delete => cluster
+                .delete(kind, namespace, name, &json!({ "preconditions": { "uid": target.uid } }))
+                .await
+                .map(done),
+            Op::Release => cluster.release(kind, namespace, name, self.dialect().finalizers()).await.map(done),
+        };
+        let creates = matches!(op, Op::Create | Op::CreateSecret(..) | Op::CreatePod(_));
+        result.map_err(|error| failure(&error, creates, &target.template.spec))
+    }
+
+    async fn create(&self, target: &Target) -> Result<Outcome, ApiError> {
+        let (kind, namespace) = (self.set.key.runner_kind(), &self.set.key.namespace);
+        let runner = json!({
+            "metadata": {
+                "name": target.name,
+                "labels": self.setup.labels,
+                "annotations": self.setup.annotations,
+                "finalizers": self.dialect().finalizers(),
+                "ownerReferences": self.setup.owner.as_ref().map(Reference::as_owner),
+            },
+            "spec": target.template.spec,
+        });
+        let created: Named = match self.cluster().create(kind, namespace, runner).await {
+            Err(error) if error.is_conflict() => self.cluster().get(kind, namespace, &target.name).await?,
+            other => other?,
+        };
+        Ok(Outcome::Created { uid: created.uid().to_owned() })
+    }
+
+    async fn create_secret(
+        &self,
+        runner: &Reference,
+        target: &Target,
+        registration: &Registration,
+        credential: &Credential,
+    ) -> Result<(), ApiError> {
+        let mut secret = self.dialect().secret(&target.template.spec, registration, &credential.0);
+        secret["metadata"]["name"] = json!(runner.name);
+        secret["metadata"]["ownerReferences"] = runner.as_owner();
+        let data = json!({ "stringData": secret["stringData"] });
+        match self.cluster().create::<IgnoredAny>(&kinds::SECRET, &runner.namespace, secret).await {
+            Err(error) if error.is_conflict() => {
+                self.cluster().patch(&kinds::SECRET, &runner.namespace, &runner.name, &data).await
+            }
+            other => other,
+        }
+        .map(drop)
+        .map_err(|error| ApiError { message: error.message.replace(&credential.0, "<redacted>"), ..error })
+    }
+
+    fn pod(&self, runner: &Reference, target: &Target, new: &NewPod) -> Value {
+        let template = &target.template;
+        let mut pod = self.dialect().pod(&self.set.term, &template.spec, &runner.name, &new.registration.name);
+        pod_template::place(&mut pod["spec"], &template.placement, &new.placement);
+        // The kubelet would start a container again with a registration that it has used.
+        if let Some(spec) = pod["spec"].as_object_mut() {
+            spec.insert("restartPolicy".into(), json!("Never"));
+        }
+        let (mut labels, mut annotations) = (template.labels.clone(), template.annotations.clone());
+        let set = |(key, value): (&String, &Option<String>)| Some((key.clone(), value.clone()?));
+        labels.extend(new.marks.labels.iter().filter_map(set));
+        annotations.extend(new.marks.annotations.iter().filter_map(set));
+        annotations.extend(new.registration.id.map(|id| (RUNNER_ID_ANNOTATION.to_owned(), id.to_string())));
+        pod["metadata"] = json!({ "name": runner.name, "labels": labels, "annotations": annotations, "ownerReferences": runner.as_owner() });
+        pod
+    }
+
+    /// Container hooks label what they make with the name of the runner's pod.
+    async fn clean_up(&self, target: &Target) -> Result<(), ApiError> {
+        let (cluster, namespace) = (self.cluster(), &self.set.key.namespace);
+        cluster.remove(&kinds::SECRET, namespace, &target.name).await?;
+        let pod = self.dialect().pod(&self.set.term, &target.template.spec, &target.name, "");
+        let env = pod_template::runner_container(&pod["spec"]).and_then(|container| container["env"].as_array());
+        if env.into_iter().flatten().any(|variable| variable["name"] == "ACTIONS_RUNNER_CONTAINER_HOOKS") {
+            for kind in [&kinds::POD, &kinds::SECRET] {
+                for linked in cluster.list::<Named>(kind, namespace, &format!("runner-pod={}", target.name)).await? {
+                    cluster.remove(kind, namespace, linked.name()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn failure(error: &ApiError, creates: bool, spec: &Value) -> Failure {
+    let message = diff::scrub(&error.message, spec);
+    let cause = match error.code {
+        Some(404) if !creates => return Failure::Absent,
+        Some(409) if !creates || message.contains("already exists") => return Failure::Conflict,
+        // The API server has no other way to say so. A 409 comes when creations race for the quota's counter.
+        Some(403) if message.contains("exceeded quota") => Cause::Quota,
+        Some(409) if message.contains("resourcequotas") => Cause::Quota,
+        Some(400) if message.contains("admission webhook") => Cause::Admission,
+        Some(422) if message.contains("ValidatingAdmissionPolicy") => Cause::Admission,
+        Some(400 | 413 | 422) => Cause::InvalidTemplate,
+        Some(403 | 404) => Cause::Admission,
+        _ => return Failure::Unsure { message },
+    };
+    Failure::Refused { cause, message }
+}

@@ -1,0 +1,146 @@
+//! Between a fleet and the objects of its runners: what it is told of them, and how its effects are carried out.
+
+mod executor;
+mod pod_state;
+mod pod_template;
+mod registrar;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pacer_core::decision::{NO_MAXIMUM, RunnerSet};
+use pacer_core::fleet::{Display, Enrolment, Phase, RunnerRecord, RunnerView, Template};
+use pacer_core::{Pairs, diff, names};
+use serde_json::Value;
+
+pub use executor::Executor;
+pub use pod_state::{Pod, pod_view};
+pub use pod_template::{check_template, secret_variable, set_variables};
+
+use crate::cluster::Raw;
+use crate::github::Access;
+use crate::problem::Problem;
+use crate::scale_set;
+use crate::set::{Key, Set, Setup};
+use crate::term::Operator;
+
+/// On everything that Pacer makes for a set: the set's kind and name.
+pub const SET_ANNOTATION: &str = "pacer.dev/set";
+const RUNNER_ID_ANNOTATION: &str = "pacer.dev/runner-id";
+
+/// What differs between the resources of scale sets and those of runner deployments. Their life is the same.
+pub trait Dialect: Sync {
+    fn finalizers(&self) -> &'static [&'static str];
+
+    fn enrolment(&self, spec: &Value) -> Enrolment;
+
+    /// The pod for a runner's spec, as `{metadata, spec}`, before placement and policies' labels.
+    fn pod(&self, operator: &Operator, spec: &Value, runner: &str, registration: &str) -> Value;
+
+    /// The Secret, as `{metadata, stringData}`.
+    fn secret(&self, spec: &Value, registration: &pacer_core::fleet::Registration, credential: &str) -> Value;
+
+    fn access(&self, operator: &Operator, spec: &Value) -> Result<Access, Problem>;
+
+    fn read_status(&self, runner: &Raw) -> RunnerRecord;
+
+    fn write_status(&self, spec: &Value, record: &RunnerRecord) -> Value;
+}
+
+pub fn dialect(_: &Key) -> &'static dyn Dialect {
+    &scale_set::EphemeralRunners
+}
+
+/// A template for a runner's spec. `setup` has the labels and annotations that its pods inherit.
+pub fn template(set: &Set, setup: &Setup, mut spec: Value) -> Arc<Template> {
+    spec.sort_all_objects();
+    let dialect = dialect(&set.key);
+    let pod = dialect.pod(&set.term, &spec, "", "");
+    let with_own = |inherited: &Pairs, field: &str| {
+        let own = pod["metadata"][field].as_object().into_iter().flatten();
+        let own = own.filter_map(|(key, value)| Some((key.clone(), pod_template::text(value)?)));
+        inherited.clone().into_iter().chain(own).collect()
+    };
+    let mut annotations: Pairs = with_own(&setup.annotations, "annotations");
+    annotations.insert(SET_ANNOTATION.into(), set.key.mark());
+    Arc::new(Template {
+        digest: names::digest(&[&spec.to_string()], 13),
+        enrolment: dialect.enrolment(&spec),
+        placement: pod_template::placement(&pod["spec"]),
+        labels: with_own(&setup.labels, "labels"),
+        annotations,
+        spec,
+    })
+}
+
+/// Templates by the text of their spec, so that a watch event costs no parsing and runners share their memory.
+#[derive(Default)]
+pub struct Templates(HashMap<Box<str>, Arc<Template>>);
+
+impl Templates {
+    pub fn forget_unused(&mut self) {
+        if self.0.len() > 1 {
+            self.0.retain(|_, template| Arc::strong_count(template) > 1);
+        }
+    }
+}
+
+pub fn view(set: &Set, setup: &Setup, runner: &Raw, templates: &mut Templates) -> RunnerView {
+    let text = runner.spec.as_ref().map_or("{}", |spec| spec.get());
+    let template = templates.0.get(text).cloned().unwrap_or_else(|| {
+        let inherited =
+            Setup { labels: runner.labels().clone(), annotations: runner.annotations().clone(), ..setup.clone() };
+        let template = template(set, &inherited, runner.read_spec().unwrap_or_default());
+        templates.0.insert(text.into(), template.clone());
+        template
+    });
+    RunnerView {
+        name: runner.name().to_owned(),
+        uid: runner.uid().to_owned(),
+        created: runner.created(),
+        deleting: runner.deletion().is_some(),
+        template,
+        record: dialect(&set.key).read_status(runner),
+    }
+}
+
+/// The part of a record that is stored as `status.pacer`, with what the other fields of the status show.
+pub fn read_record(pacer: Option<Value>, phase: &str, ready: bool, reason: String, message: String) -> RunnerRecord {
+    let phase = serde_json::from_value(phase.into()).unwrap_or(Phase::Pending);
+    let record: RunnerRecord = pacer.and_then(|it| serde_json::from_value(it).ok()).unwrap_or_default();
+    RunnerRecord { display: Display { phase, ready, reason, message }, ..record }
+}
+
+/// GitOps tools take an object with one of these for their own, and prune it.
+const TRACKING_LABELS: [&str; 9] = [
+    "app.kubernetes.io/instance",
+    "applyset.kubernetes.io/",
+    "argocd.argoproj.io/",
+    "carvel.dev/",
+    "configsync.gke.io/",
+    "helm.toolkit.fluxcd.io/",
+    "kapp.k14s.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "objectset.rio.cattle.io/",
+];
+
+/// The labels of a set that its children get.
+pub fn inherited_labels(options: &crate::Options, labels: &Pairs) -> Pairs {
+    let excluded = options.exclude_label_propagation_prefix.iter().map(String::as_str).filter(|it| !it.is_empty());
+    let inherited = |key: &str| !excluded.clone().chain(TRACKING_LABELS).any(|prefix| key.starts_with(prefix));
+    labels.iter().filter(|(key, _)| inherited(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// A set's resource as policies see it.
+pub fn set_info(key: &Key, object: Option<&Raw>, minimum: Option<i64>, maximum: Option<i64>) -> RunnerSet {
+    let count = |count: i64| count.clamp(0, NO_MAXIMUM.into()) as u32;
+    let maximum = maximum.map_or(NO_MAXIMUM, count);
+    RunnerSet {
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        labels: object.map(|it| it.labels().clone()).unwrap_or_default(),
+        annotations: object.map(|it| diff::visible_annotations(it.annotations())).unwrap_or_default(),
+        minimum: minimum.map_or(0, count).min(maximum),
+        maximum,
+    }
+}

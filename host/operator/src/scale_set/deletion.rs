@@ -1,0 +1,114 @@
+//! The end of an AutoscalingRunnerSet, once its runners have gone.
+//!
+//! Guarantee: this is the only place that deletes a scale set at GitHub. It finishes whatever was deleted first, and
+//! reports a scale set that it had to leave.
+
+use std::time::Duration;
+
+use pacer_github::ErrorKind;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::keeper::{Pass, ScaleSetKeeper};
+use super::{FINALIZER, ID_ANNOTATION, runner_set, takeover};
+use crate::cluster::{ApiError, Kind, kinds};
+use crate::problem::Problem;
+use crate::set::Stored;
+
+/// The scale-set chart puts it on what the operator needs until the end.
+const CHART_FINALIZER: &str = "actions.github.com/cleanup-protection";
+/// What the set's `actions.github.com/cleanup-*` annotations name. The operator's own rights go last.
+static CHART_OBJECTS: [(&str, &Kind); 7] = [
+    ("github-secret-name", &kinds::SECRET),
+    ("no-permission-service-account-name", &kinds::SERVICE_ACCOUNT),
+    ("kubernetes-mode-service-account-name", &kinds::SERVICE_ACCOUNT),
+    ("kubernetes-mode-role-binding-name", &kinds::ROLE_BINDING),
+    ("kubernetes-mode-role-name", &kinds::ROLE),
+    ("manager-role-binding", &kinds::ROLE_BINDING),
+    ("manager-role-name", &kinds::ROLE),
+];
+/// How long a GitHub that does not answer holds up a deletion.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(3600);
+const RETRY: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct State {
+    began: Option<Instant>,
+    not_before: Option<Instant>,
+    scale_set_gone: bool,
+}
+
+impl ScaleSetKeeper {
+    pub(super) async fn finish_deletion(&mut self, pass: &mut Pass) -> Result<(), ApiError> {
+        runner_set::remove(&self.set, &pass.resources, |_| true, &mut self.runner_sets, &mut pass.next).await?;
+        if !pass.resources.parts.is_empty() {
+            return Ok(());
+        }
+        if !self.deletion.scale_set_gone {
+            pass.next = self.deletion.not_before.filter(|at| *at > Instant::now());
+            if pass.next.is_some() {
+                return Ok(());
+            }
+            let began = *self.deletion.began.get_or_insert(Instant::now());
+            match self.delete_scale_set(pass).await {
+                Ok(()) => {}
+                Err((problem, patience)) if began.elapsed() >= patience => {
+                    self.set.warn("ScaleSetAbandoned", format!("delete the scale set at GitHub by hand; {problem}"));
+                }
+                Err((problem, _)) => {
+                    pass.next = Some(Instant::now() + RETRY.max(began.elapsed() / 20));
+                    self.deletion.not_before = pass.next;
+                    pass.link.problem = Some(problem);
+                    return self.write_status(pass).await;
+                }
+            }
+            self.deletion.scale_set_gone = true;
+        }
+        takeover::remove_listener(&self.set).await;
+        let (cluster, object) = (&self.set.term.cluster, &pass.object);
+        for (annotation, kind) in &CHART_OBJECTS {
+            let Some(name) = object.annotations().get(&format!("actions.github.com/cleanup-{annotation}")) else {
+                continue;
+            };
+            match cluster.release(kind, object.namespace(), name, &[CHART_FINALIZER]).await {
+                // An earlier try has got as far as giving up the rights.
+                Err(error) if error.is_forbidden() => tracing::info!(set = %self.set.key, "skipped: {error}"),
+                other => other?,
+            }
+        }
+        let others: Vec<_> = object.finalizers().iter().filter(|it| *it != FINALIZER).collect();
+        let patch = json!({ "metadata": {
+            "resourceVersion": object.metadata.resource_version, "finalizers": others, "annotations": { ID_ANNOTATION: null },
+        }});
+        cluster.patch::<serde::de::IgnoredAny>(&kinds::SCALE_SET, object.namespace(), object.name(), &patch).await?;
+        self.set.resources.forget(object.uid());
+        tracing::info!(set = %self.set.key, "deleted");
+        Ok(())
+    }
+
+    /// With an error comes how long it is worth trying.
+    async fn delete_scale_set(&mut self, pass: &Pass) -> Result<(), (Problem, Duration)> {
+        let link = match &mut self.listener {
+            Some((_, listener)) => listener.stop().await,
+            None => pass.link.clone(),
+        };
+        let annotated = pass.object.annotations().get(ID_ANNOTATION).and_then(|id| id.parse().ok());
+        let (id, scope) = match &link.scale_set {
+            Some(scale_set) => (Some(scale_set.id), link.scope.clone()),
+            None if link.settled => (None, String::new()),
+            None => (annotated, Stored::of(&pass.object).scope),
+        };
+        let Some(id) = id else { return Ok(()) };
+        let patience = self.set.term.config.deletion_patience.into();
+        let access = pass.access.as_ref().map_err(|problem| (problem.clone(), Duration::ZERO))?;
+        if !scope.is_empty() && scope != access.url.scope_key() {
+            let message = format!("scale set {id} is at {scope}, and githubConfigUrl has changed since");
+            return Err((Problem::new("InvalidURL", message), Duration::ZERO));
+        }
+        let hub = self.set.keyring.connect(access).await.usable().map_err(|problem| (problem, patience))?;
+        let Err(error) = hub.client.delete_scale_set(id).await else { return Ok(()) };
+        self.set.keyring.doubt(access).await;
+        let passing = matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::RateLimited | ErrorKind::BadReply);
+        Err((Problem::from(&error), if passing { OUTAGE_PATIENCE } else { patience }))
+    }
+}

@@ -1,0 +1,200 @@
+//! Looks after an AutoscalingRunnerSet: its finalizer and annotations, its listener, and the driver's setup.
+
+use std::sync::Arc;
+
+use pacer_api::AutoscalingRunnerSetSpec;
+use pacer_core::fleet::{Presence, SetView};
+use serde_json::{Map, Value, json};
+
+use super::listener::{Link, Listener, Wanted};
+use super::{
+    FINALIZER, GROUP_ANNOTATION, ID_ANNOTATION, NAME_ANNOTATION, deletion, metadata, runner_set, runners, status,
+};
+use crate::cluster::{ApiError, Raw, kinds};
+use crate::github::Access;
+use crate::problem::Problem;
+use crate::runner;
+use crate::set::{self, Keeper, Next, Set, Setup, Snapshot, Stored};
+
+pub struct ScaleSetKeeper {
+    pub(super) set: Arc<Set>,
+    /// For the resource with this UID.
+    pub(super) listener: Option<(String, Listener)>,
+    pub(super) runner_sets: runner_set::State,
+    pub(super) status: status::State,
+    pub(super) deletion: deletion::State,
+}
+
+/// The resource as one pass of the keeper sees it.
+pub(super) struct Pass {
+    pub object: Arc<Raw>,
+    pub resources: Snapshot,
+    pub spec: AutoscalingRunnerSetSpec,
+    pub access: Result<Access, Problem>,
+    /// What is wrong with the spec besides.
+    pub problem: Option<Problem>,
+    pub link: Link,
+    pub next: Next,
+}
+
+impl Pass {
+    pub fn scale_set_id(&self) -> Option<i64> {
+        let scope = self.access.as_ref().ok()?.url.scope_key();
+        self.link.scale_set.as_ref().filter(|_| self.link.scope == scope).map(|it| it.id)
+    }
+
+    pub fn deleting(&self) -> bool {
+        self.object.deletion().is_some()
+    }
+}
+
+impl Keeper for ScaleSetKeeper {
+    fn new(set: Arc<Set>) -> Self {
+        let (runner_sets, deletion) = Default::default();
+        Self { status: status::State::new(&set), set, listener: None, runner_sets, deletion }
+    }
+
+    async fn changed(&mut self) {
+        match &mut self.listener {
+            Some((_, listener)) => listener.changed().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn keep(&mut self, resources: Snapshot) -> Result<Next, ApiError> {
+        let Some(object) = resources.set.clone() else {
+            *self = Self::new(self.set.clone());
+            let info = runner::set_info(&self.set.key, None, None, None);
+            self.set.set_up(Setup { view: SetView { info, ..SetView::default() }, ..Setup::default() });
+            let mut next = None;
+            runner_set::remove(&self.set, &resources, |_| false, &mut self.runner_sets, &mut next).await?;
+            return Ok(next);
+        };
+        if self.listener.as_ref().is_some_and(|(uid, _)| uid != object.uid()) {
+            *self = Self::new(self.set.clone());
+        }
+        let mut pass = self.read(object, resources);
+        self.set.set_up(self.setup(&pass));
+        if !pass.deleting() && set::ensure_finalizer(&self.set, &pass.object, FINALIZER).await? {
+            return Ok(None);
+        }
+        if pass.deleting() && !pass.object.finalizers().iter().any(|it| it == FINALIZER) {
+            return Ok(None);
+        }
+        self.listen(&pass);
+        if pass.deleting() && self.set.report.borrow().as_ref().is_some_and(|report| report.drained) {
+            self.finish_deletion(&mut pass).await?;
+            return Ok(pass.next);
+        }
+        if self.annotate(&pass).await? {
+            return Ok(None);
+        }
+        // A refusal here has to reach the status.
+        let kept = runner_set::keep(&self.set, &mut pass, &mut self.runner_sets).await;
+        self.set.set_up(self.setup(&pass));
+        let refusal = kept.as_ref().err().filter(|error| matches!(error.code, Some(400 | 403 | 422)));
+        pass.problem = pass.problem.take().or_else(|| refusal.cloned().map(Problem::from));
+        self.write_status(&mut pass).await?;
+        kept.map(|()| pass.next)
+    }
+}
+
+impl ScaleSetKeeper {
+    fn read(&mut self, object: Arc<Raw>, resources: Snapshot) -> Pass {
+        let (spec, access, problem) = match object.read_spec::<AutoscalingRunnerSetSpec>() {
+            Ok(spec) => {
+                let (access, problem) = (super::access(&spec), super::check(&spec).err());
+                (spec, access, problem)
+            }
+            Err(error) => {
+                let problem = Problem::new("InvalidSpec", format!("the spec cannot be read: {error}"));
+                (AutoscalingRunnerSetSpec::default(), Err(problem.clone()), Some(problem))
+            }
+        };
+        let link = self.listener.as_mut().map(|(_, listener)| listener.link()).unwrap_or_default();
+        Pass { object, resources, spec, access, problem, link, next: None }
+    }
+
+    fn setup(&self, pass: &Pass) -> Setup {
+        let Pass { object, spec, link, .. } = pass;
+        let parent = runner_set::current(pass);
+        let metas = [&spec.ephemeral_runner_set_metadata, &spec.ephemeral_runner_metadata];
+        let (labels, annotations) = metadata::of_child(&self.set, object, "runner", &metas);
+        let mut setup = Setup {
+            view: SetView {
+                uid: object.uid().to_owned(),
+                info: runner::set_info(&self.set.key, Some(object), spec.min_runners, spec.max_runners),
+                presence: match object.deletion() {
+                    Some(_) => Presence::Deleting,
+                    None if object.read_spec::<AutoscalingRunnerSetSpec>().is_err() => Presence::Missing,
+                    None => Presence::Present,
+                },
+                name_prefix: parent.map(|it| it.name().to_owned()).unwrap_or_default(),
+                connected: link.usable && pass.scale_set_id().is_some(),
+                holds_session: link.session_id.is_some() && link.problem.is_none(),
+                ..SetView::default()
+            },
+            resource: Some(object.reference(&kinds::SCALE_SET)),
+            owner: parent.map(|it| it.reference(&kinds::RUNNER_SET)),
+            labels,
+            annotations,
+            access: pass.access.clone().ok(),
+            scale_set_id: pass.scale_set_id(),
+        };
+        let annotated =
+            setup.scale_set_id.filter(|id| object.annotations().get(ID_ANNOTATION) == Some(&id.to_string()));
+        let complete =
+            runner::check_template(&spec.template["spec"]).is_ok() && self.runner_sets.has_proxy_secret(pass);
+        if let (Some(id), Some(parent), true) = (annotated, parent, complete) {
+            let runner = runners::spec(spec, id, runner_set::proxy_secret_name(parent.name(), parent.namespace()));
+            setup.view.template = Some(runner::template(&self.set, &setup, json!(runner)));
+        }
+        setup
+    }
+
+    fn listen(&mut self, pass: &Pass) {
+        let Pass { object, spec, .. } = pass;
+        let (_, listener) = self.listener.get_or_insert_with(|| {
+            let (stored, annotation) = (Stored::of(object), |key| object.annotations().get(key).cloned());
+            let id = annotation(ID_ANNOTATION).and_then(|id| id.parse().ok()).filter(|id| *id > 0);
+            let listener =
+                Listener::start(self.set.clone(), self.status.metrics.clone(), stored, id, annotation(NAME_ANNOTATION));
+            (object.uid().to_owned(), listener)
+        });
+        let name = Some(spec.runner_scale_set_name.trim()).filter(|name| !name.is_empty()).unwrap_or(object.name());
+        listener.want(pass.access.clone().ok().map(|access| Wanted {
+            access,
+            name: name.to_owned(),
+            group: spec.runner_group.trim().to_owned(),
+            labels: spec.runner_scale_set_labels.clone(),
+            deleting: pass.deleting(),
+        }));
+    }
+
+    /// Records the scale set on the resource. False if it was up to date.
+    async fn annotate(&self, pass: &Pass) -> Result<bool, ApiError> {
+        let (Some(scale_set), Ok(access), Some(_)) = (&pass.link.scale_set, &pass.access, pass.scale_set_id()) else {
+            return Ok(false);
+        };
+        let differences = |present: &pacer_core::Pairs, wanted: Vec<(&str, Option<String>)>| -> Map<String, Value> {
+            let differs = wanted.into_iter().filter(|(key, value)| present.get(*key) != value.as_ref());
+            differs.map(|(key, value)| (key.to_owned(), json!(value))).collect()
+        };
+        let annotations = vec![
+            (ID_ANNOTATION, Some(scale_set.id.to_string())),
+            (GROUP_ANNOTATION, Some(scale_set.runner_group_name.clone())),
+            (NAME_ANNOTATION, Some(scale_set.name.clone())),
+        ];
+        let labels = metadata::URL_LABELS.into_iter().zip(metadata::url_labels(&access.url)).collect();
+        let object = &pass.object;
+        let (labels, annotations) =
+            (differences(object.labels(), labels), differences(object.annotations(), annotations));
+        if labels.is_empty() && annotations.is_empty() {
+            return Ok(false);
+        }
+        let patch = json!({ "metadata": { "uid": object.uid(), "labels": labels, "annotations": annotations } });
+        let written = self.set.term.cluster.patch(&kinds::SCALE_SET, object.namespace(), object.name(), &patch).await?;
+        self.set.resources.written(written);
+        Ok(true)
+    }
+}

@@ -1,0 +1,194 @@
+//! Polls a session, and acknowledges each message once the fleet has handled it.
+//!
+//! The next poll does not wait for that, so bookkeeping never delays scaling.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pacer_core::decision::{busy, scale};
+use pacer_core::fleet::{self, Event, Reported};
+use pacer_core::guard::shorten;
+use pacer_github::{ErrorKind, JobEvent, JobEventKind, Message, Session, Statistics};
+use tokio::time::{Instant, sleep};
+
+use super::{Fault, Task, Wanted};
+use crate::set::Input;
+
+/// How many message ids are remembered, to tell a repeat.
+const REMEMBERED: usize = 1024;
+/// In a silence, statistics are fetched this often. That corrects wrong ones, and notices a vanished scale set.
+const STATISTICS_EVERY: Duration = Duration::from_secs(30);
+/// A poll that GitHub holds this long has been accepted.
+const ACCEPTED: Duration = Duration::from_secs(2);
+
+/// The messages of one scale set, across its sessions.
+#[derive(Default)]
+pub(super) struct Inbox {
+    seen: VecDeque<i64>,
+    unacknowledged: Vec<i64>,
+}
+
+impl Task {
+    /// Returns without an error when the credentials have changed.
+    pub(super) async fn listen(&self, session: &Session, wanted: &Wanted) -> Result<(), Fault> {
+        tokio::select! {
+            fault = self.poll(session, wanted) => fault,
+            fault = self.acknowledge(session) => fault,
+            () = self.follow_credentials(wanted) => Ok(()),
+        }
+    }
+
+    async fn follow_credentials(&self, wanted: &Wanted) {
+        let mut known = self.set.keyring.connect(&wanted.access).await.problem;
+        loop {
+            sleep(Duration::from_secs(if known.is_some() { 3 } else { 1 })).await;
+            let connection = self.set.keyring.connect(&wanted.access).await;
+            if connection.hub.zip(self.hub.as_ref()).is_some_and(|(new, old)| !Arc::ptr_eq(&new, old)) {
+                return;
+            }
+            if known != connection.problem {
+                known = connection.problem;
+                self.update(|link| link.problem.clone_from(&known));
+            }
+        }
+    }
+
+    async fn poll(&self, session: &Session, wanted: &Wanted) -> Result<(), Fault> {
+        let (mut capacities, mut counted) = (self.set.capacity.subscribe(), Instant::now());
+        loop {
+            let capacity = capacities.wait_for(Option::is_some).await.ok().and_then(|it| *it).unwrap_or_default();
+            let accepted = async {
+                sleep(ACCEPTED).await;
+                self.mended(wanted).await;
+                // GitHub reads the capacity once for each poll.
+                capacities.changed().await
+            };
+            let message = tokio::select! {
+                message = session.poll(capacity) => message?,
+                _ = accepted => continue,
+            };
+            self.metrics.polled();
+            self.mended(wanted).await;
+            match message {
+                Some(message) => {
+                    if message.statistics.is_some() {
+                        counted = Instant::now();
+                    }
+                    self.receive(session, message).await?;
+                }
+                None if counted.elapsed() >= STATISTICS_EVERY => {
+                    counted = Instant::now();
+                    let Some(hub) = &self.hub else { continue };
+                    match hub.client.get_scale_set(session.scale_set_id()).await? {
+                        Some(scale_set) => self.pass_on(scale_set.statistics),
+                        None => self.set.doubt.notify_one(),
+                    }
+                }
+                None => {}
+            }
+        }
+    }
+
+    async fn mended(&self, wanted: &Wanted) {
+        if self.link.borrow().problem.is_some() {
+            let local = self.set.keyring.connect(&wanted.access).await.problem;
+            self.update(|link| link.problem = local);
+        }
+    }
+
+    async fn receive(&self, session: &Session, message: Message) -> Result<(), Fault> {
+        let id = message.id;
+        if self.inbox.lock().seen.contains(&id) {
+            // A backend may hand a message out until it is acknowledged, whatever the cursor says.
+            let began = Instant::now();
+            while self.inbox.lock().unacknowledged.contains(&id) {
+                sleep((began.elapsed() / 4).clamp(Duration::from_millis(10), ACCEPTED)).await;
+            }
+            return Ok(session.acknowledge(id).await?);
+        }
+        match session.acquire(&message.offers()).await {
+            Err(error) if error.kind() == ErrorKind::Rejected => tracing::warn!(set = %self.set.key, "{error}"),
+            other => drop(other?),
+        }
+        if message.skipped > 0 {
+            tracing::warn!(set = %self.set.key, "skipped {} unreadable items of message {id}", message.skipped);
+        }
+        let mut inbox = self.inbox.lock();
+        inbox.seen.truncate(REMEMBERED);
+        inbox.seen.push_front(id);
+        inbox.unacknowledged.push(id);
+        session.advance(id);
+        let items = message.events.iter().filter_map(item).collect();
+        let statistics = message.statistics.map(statistics);
+        self.set.send(Input::Event(Event::Message(fleet::Message { id: Some(id), statistics, items })));
+        message.events.iter().for_each(|event| self.metrics.count(event));
+        Ok(())
+    }
+
+    async fn acknowledge(&self, session: &Session) -> Result<(), Fault> {
+        loop {
+            let Some(id) = self.set.handled.lock().front().copied() else {
+                self.set.has_handled.notified().await;
+                continue;
+            };
+            // An id of a scale set that is gone means nothing to this one.
+            if self.inbox.lock().unacknowledged.contains(&id) {
+                match session.acknowledge(id).await {
+                    Err(error) if error.kind() == ErrorKind::Rejected => tracing::warn!(set = %self.set.key, "{error}"),
+                    other => other?,
+                }
+                self.inbox.lock().unacknowledged.retain(|other| *other != id);
+            }
+            self.set.handled.lock().pop_front();
+        }
+    }
+
+    /// Statistics that came in no message.
+    pub(super) fn pass_on(&self, counts: Option<Statistics>) {
+        let message = fleet::Message { statistics: counts.map(statistics), ..fleet::Message::default() };
+        self.set.send(Input::Event(Event::Message(message)));
+    }
+}
+
+fn statistics(counts: Statistics) -> scale::Statistics {
+    scale::Statistics {
+        assigned: counts.assigned_jobs,
+        running: counts.running_jobs,
+        available: counts.available_jobs,
+        registered_runners: counts.registered_runners,
+        busy_runners: counts.busy_runners,
+        idle_runners: counts.idle_runners,
+        ..scale::Statistics::default()
+    }
+}
+
+fn item(event: &JobEvent) -> Option<fleet::JobEvent> {
+    let reported = &event.job;
+    // It is stored, and whoever wrote the workflow chose its length.
+    let text = |mut text: String| {
+        shorten(&mut text, 512);
+        text
+    };
+    let mut job = busy::Job {
+        id: text(reported.key().unwrap_or_default()),
+        repository: text(format!("{}/{}", reported.owner_name, reported.repository_name).trim_matches('/').to_owned()),
+        workflow: text(reported.workflow_ref.clone()),
+        name: text(reported.display_name.clone()),
+        event: text(reported.event_name.clone()),
+        run_id: reported.workflow_run_id.unsigned_abs(),
+        started: reported.runner_assign_time.map(Into::into).unwrap_or_default(),
+        outcome: None,
+    };
+    let runner = (event.runner_id.is_some() || event.runner_name.is_some())
+        .then(|| Reported { id: event.runner_id, name: event.runner_name.clone().unwrap_or_default() });
+    match event.kind {
+        JobEventKind::Available => None,
+        JobEventKind::Assigned => (!job.id.is_empty()).then_some(fleet::JobEvent::Assigned { job: job.id }),
+        JobEventKind::Started => Some(fleet::JobEvent::Started { job, runner: runner? }),
+        JobEventKind::Completed => {
+            job.outcome = Some(text(event.result.clone().unwrap_or_default()));
+            Some(fleet::JobEvent::Completed { job, runner })
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The shape of an EphemeralRunner, its Secret and its pod. It is ARC's, so that either can take over from the other.
+
+use pacer_api::actions::Failure;
+use pacer_api::{AutoscalingRunnerSetSpec, EphemeralRunnerSpec, EphemeralRunnerStatus};
+use pacer_core::decision::busy::Job;
+use pacer_core::fleet::{Enrolment, Registration, RunnerRecord};
+use pacer_core::names;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::cluster::Raw;
+use crate::github::Access;
+use crate::problem::Problem;
+use crate::runner::{self, Dialect, secret_variable};
+use crate::term::Operator;
+
+pub struct EphemeralRunners;
+
+/// The spec of new runners.
+pub(super) fn spec(set: &AutoscalingRunnerSetSpec, scale_set_id: i64, proxy_secret: String) -> EphemeralRunnerSpec {
+    EphemeralRunnerSpec {
+        github_config_url: set.github_config_url.clone(),
+        github_config_secret: set.github_config_secret.clone(),
+        runner_scale_set_id: scale_set_id,
+        proxy: set.proxy.clone(),
+        proxy_secret_ref: if set.proxy.is_some() { proxy_secret } else { String::new() },
+        github_server_tls: set.github_server_tls.clone(),
+        vault_config: None,
+        ephemeral_runner_config_secret_metadata: set.ephemeral_runner_config_secret_metadata.clone(),
+        metadata: set.template["metadata"].clone(),
+        spec: set.template["spec"].clone(),
+        replicas: Some(1),
+    }
+}
+
+impl Dialect for EphemeralRunners {
+    fn finalizers(&self) -> &'static [&'static str] {
+        &[
+            "ephemeralrunner.actions.github.com/finalizer",
+            "ephemeralrunner.actions.github.com/runner-registration-finalizer",
+        ]
+    }
+
+    fn enrolment(&self, _: &Value) -> Enrolment {
+        Enrolment::JustInTime
+    }
+
+    fn pod(&self, _: &Operator, spec: &Value, runner: &str, _: &str) -> Value {
+        let mut variables = vec![
+            secret_variable("ACTIONS_RUNNER_INPUT_JITCONFIG", runner, "jitToken"),
+            json!({ "name": "GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT", "value": crate::USER_AGENT }),
+            json!({ "name": "ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "value": "1" }),
+        ];
+        if let Some(secret) = spec["proxySecretRef"].as_str() {
+            let proxy = &spec["proxy"];
+            let given = [
+                ("http_proxy", &proxy["http"]["url"]),
+                ("https_proxy", &proxy["https"]["url"]),
+                ("no_proxy", &proxy["noProxy"][0]),
+            ];
+            variables.extend(
+                given.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| secret_variable(name, secret, name)),
+            );
+        }
+        let mut labels = spec["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+        labels.insert("actions-ephemeral-runner".into(), json!("True"));
+        let mut pod = json!({ "metadata": { "labels": labels, "annotations": spec["metadata"]["annotations"] }, "spec": spec["spec"] });
+        runner::set_variables(&mut pod["spec"], variables);
+        pod
+    }
+
+    fn secret(&self, spec: &Value, registration: &Registration, credential: &str) -> Value {
+        let meta = &spec["ephemeralRunnerConfigSecretMetadata"];
+        json!({
+            "metadata": { "labels": meta["labels"], "annotations": meta["annotations"] },
+            "stringData": {
+                "jitToken": credential,
+                "runnerName": registration.name,
+                "runnerId": registration.id.unwrap_or_default().to_string(),
+                "scaleSetId": spec["runnerScaleSetId"].to_string(),
+            },
+        })
+    }
+
+    fn access(&self, _: &Operator, spec: &Value) -> Result<Access, Problem> {
+        let text = |field: &str| spec[field].as_str().unwrap_or_default();
+        let proxy = Option::deserialize(&spec["proxy"]).unwrap_or_default();
+        let tls = Option::deserialize(&spec["githubServerTLS"]).unwrap_or_default();
+        Access::of_scale_set(text("githubConfigUrl"), text("githubConfigSecret"), &proxy, &tls)
+    }
+
+    fn read_status(&self, runner: &Raw) -> RunnerRecord {
+        let status: EphemeralRunnerStatus = runner.read_status();
+        let mut record = runner::read_record(status.pacer, &status.phase, status.ready, status.reason, status.message);
+        let id = status.runner_id.filter(|id| *id != 0);
+        record.registration = match status.runner_name {
+            name if !name.is_empty() => Some(Registration { id, name }),
+            _ => id.map(|id| Registration { id: Some(id), name: names::registration(runner.name(), record.attempt) }),
+        };
+        let when = |failure: Failure| failure.time().map_or(runner.created(), Into::into);
+        record.failures = status.failures.into_iter().map(|(pod, failure)| (pod, when(failure))).collect();
+        let request = status.job_request_id.filter(|id| *id != 0).map(|id| id.to_string());
+        if let Some(id) = Some(status.job_id).filter(|id| !id.is_empty()).or(request) {
+            record.job.get_or_insert(Job {
+                id,
+                repository: status.job_repository_name,
+                workflow: status.job_workflow_ref,
+                name: status.job_display_name,
+                run_id: status.workflow_run_id.unwrap_or_default().unsigned_abs(),
+                started: runner.created(),
+                ..Job::default()
+            });
+        }
+        record
+    }
+
+    fn write_status(&self, _: &Value, record: &RunnerRecord) -> Value {
+        let (job, display) = (record.job.clone().unwrap_or_default(), record.display.clone());
+        json!(EphemeralRunnerStatus {
+            phase: format!("{:?}", display.phase),
+            ready: display.ready,
+            reason: display.reason,
+            message: display.message,
+            runner_id: record.registration.as_ref().and_then(|it| it.id),
+            runner_name: record.registration.as_ref().map(|it| it.name.clone()).unwrap_or_default(),
+            failures: record.failures.iter().map(|(pod, at)| (pod.clone(), Failure::At((*at).into()))).collect(),
+            // ARC before 0.13 knows a busy runner by this number, which is the job's id on the backend that has one.
+            job_request_id: job.id.parse().ok(),
+            job_id: job.id,
+            workflow_run_id: i64::try_from(job.run_id).ok().filter(|id| *id != 0),
+            job_repository_name: job.repository,
+            job_workflow_ref: job.workflow,
+            job_display_name: job.name,
+            replicas: Some(1),
+            pacer: serde_json::to_value(record).ok(),
+        })
+    }
+}
