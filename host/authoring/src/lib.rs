@@ -5,6 +5,8 @@ mod case;
 mod embedded;
 mod eval;
 mod fuzz;
+#[cfg(test)]
+mod generated;
 mod inspect;
 mod new;
 mod node;
@@ -17,9 +19,6 @@ mod test;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-
-pub use case::schema as case_schema;
-pub use shape::reference_page;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -55,7 +54,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Fuzz(args) => fuzz::run(&args, out),
         Command::Replay(args) => replay::run(&args, out),
         Command::Push(args) => push::run(&args, out).map(|()| true),
-        Command::Schema => Ok(write!(out, "{}", case_schema()).map(|()| true)?),
+        Command::Schema => Ok(write!(out, "{}", case::schema()).map(|()| true)?),
     }?;
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -71,7 +71,7 @@ pub fn schema() -> String {
     for decision in Decision::ALL {
         let shapes = INTERFACE.of(decision);
         let typed = json!({"properties": {
-            "facts": definitions.schema(&shapes.facts),
+            "facts": {"allOf": [definitions.schema(&shapes.facts)], "description": shapes.doc},
             "expect": definitions.schema(&shapes.verdict),
         }});
         own_decision.push(json!({"if": is(decision), "then": typed}));

@@ -45,14 +45,19 @@ pub fn suite(mut document: Node) -> Result<Suite, Vec<Problem>> {
 
 fn case(own: &Node, defaults: Option<&Node>, index: usize) -> Result<Case, Problem> {
     let problem = |message: &str| Problem { line: own.line, message: message.into() };
-    let named = |node: &Node, path| {
-        GIVEN.conform(&ANY_CASE, node, path).map(|keys| Decision::deserialize(&keys["decision"]).ok())
+    let named = own.get("decision").or_else(|| defaults?.get("decision"));
+    let decision = named.and_then(Node::text).and_then(|name| name.parse::<Decision>().ok());
+    let Some(decision) = decision.filter(|_| matches!(own.content, Content::Map(_))) else {
+        GIVEN.conform(&ANY_CASE, own, "")?;
+        defaults.map(|defaults| GIVEN.conform(&ANY_CASE, defaults, "defaults")).transpose()?;
+        return Err(problem("the case has no `decision`"));
     };
-    let inherited = defaults.map(|defaults| named(defaults, "defaults")).transpose()?.flatten();
-    let decision = named(own, "")?.or(inherited).ok_or_else(|| problem("the case has no `decision`"))?;
     let verdict = &INTERFACE.of(decision).verdict;
     let mut source = own.clone();
     if let Some(defaults) = defaults {
+        if !matches!(defaults.content, Content::Map(_)) {
+            GIVEN.conform(&ANY_CASE, defaults, "defaults")?;
+        }
         source = overlay(question_shape(decision), defaults, own);
         if let (Some(below), Some(above), Content::Map(entries)) =
             (defaults.get("expect"), own.get("expect"), &mut source.content)
@@ -64,11 +69,18 @@ fn case(own: &Node, defaults: Option<&Node>, index: usize) -> Result<Case, Probl
     let expecting = Reading { now: question.context.now, usage: Use::Expected };
     let expect = source.get("expect").map(|node| expecting.conform(verdict, node, "expect")).transpose()?;
     let (clamps, failure) = (Vec::deserialize(&keys["clamps"]).ok(), keys["failure"].as_str().map(Into::into));
-    if expect.as_ref().is_none_or(|expect| *expect == json!({})) && clamps.is_none() && failure.is_none() {
+    if expect.as_ref().is_none_or(|expect| is_blank(verdict, expect)) && clamps.is_none() && failure.is_none() {
         return Err(problem("the case checks nothing; give `expect`, `clamps` or `failure`"));
     }
     let name = keys["name"].as_str().map_or_else(|| format!("case {}", index + 1), crate::show::one_line);
     Ok(Case { name, source, question, expect, clamps, failure })
+}
+
+/// Whether any verdict matches `pattern`.
+fn is_blank(shape: &Shape, pattern: &Value) -> bool {
+    let Shape::Record(group) = shape else { return false };
+    let mut given = group.members.iter().filter_map(|member| member.shape.as_ref().zip(pattern.get(&member.name)));
+    given.all(|(shape, pattern)| is_blank(shape, pattern))
 }
 
 /// The question that a case asks.

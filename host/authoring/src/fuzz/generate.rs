@@ -51,10 +51,10 @@ impl Generator {
         let outcome = self.text(&["succeeded", "failed", "canceled"]);
         exit::Facts {
             exit_code: self.maybe(|it| it.pick(&[0, 0, 1, 2, 7, 137, 143, 255, -1])),
-            reason: self.maybe(|it| it.text(&["Completed", "Error", "OOMKilled", "StartError"])),
-            pod_reason: self.rarely(|it| it.text(&["Evicted", "OutOfpods", "DeadlineExceeded"])),
-            disruption: self.rarely(|it| it.text(&["EvictionByEvictionAPI", "TerminationByKubelet", "Deleted"])),
-            failed_init_container: self.rarely(|it| it.text(&["init-dind"])),
+            reason: self.maybe(|it| it.word(&["Completed", "Error", "OOMKilled", "StartError"])),
+            pod_reason: self.rarely(|it| it.word(&["Evicted", "OutOfpods", "DeadlineExceeded"])),
+            disruption: self.rarely(|it| it.word(&["EvictionByEvictionAPI", "TerminationByKubelet", "Deleted"])),
+            failed_init_container: self.rarely(|it| it.word(&["init-dind"])),
             run_time: self.span(),
             since_exit: self.span(),
             job: self.pick(&[exit::JobState::None, exit::JobState::Started, exit::JobState::Completed(outcome)]),
@@ -181,7 +181,7 @@ impl Generator {
         use health::{Registration::*, State::*};
         let (state, in_state) = (self.pick(&[Starting, Idle, Busy, Completed]), self.span());
         let registration = self.pick(&[Unknown, Present, Absent]);
-        let waiting = self.text(&["Unschedulable", "Initializing", "NotRegistered", "ImagePullBackOff"]);
+        let waiting = self.word(&["Unschedulable", "Initializing", "NotRegistered", "ImagePullBackOff"]);
         health::Facts {
             state,
             in_state,
@@ -200,7 +200,7 @@ impl Generator {
         let mut history = self.some(16, |it| placement::Incident {
             kind: it.pick(&[Failure, Disruption, Unschedulable]),
             at: it.past(),
-            reason: it.text(&["OOMKilled", "TerminationByKubelet", "PreemptionByScheduler", "Unschedulable"]),
+            reason: it.word(&["OOMKilled", "TerminationByKubelet", "PreemptionByScheduler", "Unschedulable"]),
             placement: it.pod_placement(),
         });
         history.sort_by_key(|incident| incident.at);
@@ -269,6 +269,11 @@ impl Generator {
     /// Now and then a little ahead, as another machine's clock can be.
     fn past(&mut self) -> Time {
         if self.chance(20) { self.now + Span::seconds(2) } else { self.now - self.span() }
+    }
+
+    /// One that Kubernetes chose.
+    fn word(&mut self, usual: &[&str]) -> String {
+        if self.chance(10) { "NewInKubernetes".into() } else { self.pick(usual).into() }
     }
 
     fn text(&mut self, usual: &[&str]) -> String {

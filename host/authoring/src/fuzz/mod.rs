@@ -10,13 +10,15 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
 use pacer_core::decision::{Context, Decision, Facts, Verdict};
+use pacer_core::guard::Guardrail;
 use pacer_engine::{FailureKind, STOCK, Step};
 use serde_json::{Value, json};
 
 use crate::case::{self, Draft, Question};
 use crate::policy::{self, Loader, Subject};
 use crate::show;
-use generate::{Generator, could_be_asked};
+pub use generate::Generator;
+use generate::could_be_asked;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -106,7 +108,7 @@ impl Fuzzer {
             if let Some(Verdict::Scale(verdict)) = ruling.steps.last().and_then(|step| step.verdict.as_ref()) {
                 memo.clone_from(&verdict.memo);
             }
-            for kind in self.kinds(decision, &ruling.steps).into_keys() {
+            for kind in self.kinds(&question, &ruling.steps).into_keys() {
                 self.findings.entry(kind).or_insert_with(|| Finding { count: 0, first: question.clone() }).count += 1;
             }
             progress.inc(1);
@@ -136,7 +138,10 @@ impl Fuzzer {
     }
 
     /// What went wrong in `steps`, each with its message.
-    fn kinds(&self, decision: Decision, steps: &[Step]) -> BTreeMap<Kind, String> {
+    fn kinds(&self, question: &Question, steps: &[Step]) -> BTreeMap<Kind, String> {
+        let decision = question.facts.decision();
+        // No policy is told the administrator's cap on runners, so meeting it is no fault.
+        let capped = question.context.set.maximum > question.limits.max_runners;
         let mut kinds = BTreeMap::new();
         for step in steps.iter().filter(|step| self.with_stock || &*step.policy != STOCK) {
             let kind = |what: String, place| Kind { decision, policy: step.policy.to_string(), what, place };
@@ -150,7 +155,7 @@ impl Fuzzer {
                 let place = step.output.split_once("panicked at ").and_then(|(_, rest)| rest.split_whitespace().next());
                 kinds.insert(kind(what, place.map(Into::into)), failure.message.clone());
             }
-            for clamp in &step.clamps {
+            for clamp in step.clamps.iter().filter(|clamp| !(capped && clamp.guardrail == Guardrail::MaxRunners)) {
                 kinds.insert(kind(format!("is clamped by {}", clamp.guardrail.name()), None), clamp.detail.clone());
             }
         }
@@ -164,7 +169,7 @@ impl Fuzzer {
             let question = case::question(decision, &keys.clone().into()).ok()?;
             let plausible = could_be_asked(&question.context, &question.facts);
             let steps = plausible.then(|| self.subject.ask(&question))?.ok()?.steps;
-            self.kinds(decision, &steps).remove(kind)
+            self.kinds(&question, &steps).remove(kind)
         };
         let keys = shrink::shrink(Draft::of(&finding.first).0, |keys| message(keys).is_some());
         let message = show::one_line(&message(&keys).unwrap_or_default());

@@ -4,6 +4,7 @@
 //! that one description, so they cannot drift apart.
 
 mod conform;
+#[cfg(test)]
 mod reference;
 mod schema;
 mod wit;
@@ -11,6 +12,7 @@ mod wit;
 use std::sync::Arc;
 
 pub use conform::{Problem, Reading, Use, suggestion};
+#[cfg(test)]
 pub use reference::reference_page;
 pub use schema::Definitions;
 pub use wit::INTERFACE;

@@ -8,7 +8,7 @@ use crate::embedded::INTERFACE_VERSION;
 /// Every fact and verdict, with the WIT's comments, spelt as in cases and in the decision log.
 pub fn reference_page() -> String {
     let mut page = Page { text: introduction(), written: Vec::new() };
-    page.text += "\n## context\n\nIn a case, these keys stand beside `facts`.\n";
+    page.text += "\n## context\n\nIn a case, these keys stand beside `facts`, and `settings` are keys and values.\n";
     page.section(&INTERFACE.context);
     for decision in Decision::ALL {
         let shapes = INTERFACE.of(decision);

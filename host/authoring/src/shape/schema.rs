@@ -30,7 +30,7 @@ impl Definitions {
             Shape::Deferred => json!({}),
             Shape::Optional(inner) => json!({"anyOf": [self.schema(inner), {"type": "null"}]}),
             Shape::List(item) => json!({"type": "array", "items": self.schema(item)}),
-            Shape::Record(group) => self.define(&group.id, |this| this.object(group.members.iter())),
+            Shape::Record(group) => self.define(&group.id, |this| described(this.object(group.members.iter()), &group.doc)),
             Shape::Choice(group) => self.define(&group.id, |this| this.choice(group)),
         }
     }

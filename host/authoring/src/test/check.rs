@@ -21,8 +21,11 @@ pub fn case(subject: &mut Subject, case: &Case, file: &Path) -> Status {
     match subject.ask(&case.question) {
         Ok(ruling) => {
             report.failures(&ruling);
-            report.verdict(&ruling);
-            report.clamps(&ruling);
+            // After a failure that nobody expected, the verdict differs as a matter of course.
+            if report.lines.is_empty() {
+                report.verdict(&ruling);
+                report.clamps(&ruling);
+            }
             if !report.lines.is_empty() {
                 let chain = show::steps(&ruling.steps).into_iter().chain(subject.bystanders(&case.question));
                 report.lines.push("the chain answered:".into());

@@ -1,0 +1,13 @@
+//! The `pacer` binary, run as a user runs it: in a folder outside the checkout.
+
+mod cases;
+mod eval;
+mod fuzz;
+mod project;
+mod push;
+#[path = "../../../policies/tests/policies/registry.rs"]
+mod registry;
+mod replay;
+mod saved;
+mod tutorial;
+mod user;
