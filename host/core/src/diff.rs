@@ -38,9 +38,15 @@ pub fn scrub(message: &str, spec: &Value) -> String {
     let mut markers = Markers::default();
     markers.redact(&mut spec.clone());
     // Shorter values are words such as `true`, and hiding those would garble the message.
-    let mut secrets: Vec<&String> = markers.0.iter().filter(|secret| secret.len() >= 8).collect();
+    let secrets = markers.0.into_iter().filter(|secret| secret.len() >= 8);
+    // A quoted value has its quotes, backslashes and line ends escaped.
+    let escaped = |secret: &str| {
+        let quoted = Value::from(secret).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let mut secrets: Vec<String> = secrets.flat_map(|secret| [escaped(&secret), secret]).collect();
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    secrets.into_iter().fold(message.to_owned(), |message, secret| message.replace(secret, "<redacted>"))
+    secrets.into_iter().fold(message.to_owned(), |message, secret| message.replace(&secret, "<redacted>"))
 }
 
 /// Numbers the distinct values that it hides. Unlike a hash, a number lets nobody test a guess.

@@ -88,7 +88,7 @@ fn parse_span(mut rest: &str) -> Option<u64> {
         let (_, size) = UNITS.iter().find(|(names, _)| names.contains(&unit.to_ascii_lowercase().as_str()))?;
         let millis = match number.parse::<u64>() {
             Ok(whole) => whole.checked_mul(*size)?,
-            Err(_) => (number.parse::<f64>().ok()? * *size as f64).round() as u64,
+            Err(_) => u64::try_from((number.parse::<f64>().ok()? * *size as f64).round() as u128).ok()?,
         };
         total = Some(total.unwrap_or(0u64).checked_add(millis)?);
         rest = tail.trim_start_matches([' ', ',']);

@@ -52,3 +52,50 @@ impl Side<'_> {
         (changes.collect(), keys.join(","))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use proptest::test_runner::Config;
+
+    use super::*;
+
+    fn pairs(value: &'static str) -> impl Strategy<Value = Pairs> {
+        btree_map("[a-e]", value, 0..4)
+    }
+
+    fn patch(pairs: &mut Pairs, changes: BTreeMap<String, Option<String>>) {
+        pairs.retain(|key, _| !changes.contains_key(key));
+        pairs.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
+    }
+
+    proptest! {
+        #![proptest_config(Config { failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn verdicts_take_one_write_each_and_leave_the_pod_as_they_found_it(
+            (own_labels, own_annotations) in (pairs("own"), pairs("own")),
+            (mut labels, mut annotations) in (pairs("theirs"), pairs("theirs")),
+            verdicts in vec((pairs("[xy]"), pairs("[xy]")), 0..6),
+        ) {
+            labels.extend(own_labels.clone());
+            annotations.extend(own_annotations.clone());
+            let template = Template { labels: own_labels, annotations: own_annotations, ..Template::default() };
+            let found = (labels.clone(), annotations.clone());
+            for wanted in verdicts.into_iter().chain([Default::default()]) {
+                let verdict = busy::Verdict { labels: wanted.0, annotations: wanted.1, ..Default::default() };
+                let marks = changes(&verdict, &template, &labels, &annotations);
+                patch(&mut labels, marks.labels);
+                patch(&mut annotations, marks.annotations);
+                prop_assert!(changes(&verdict, &template, &labels, &annotations).is_empty());
+                prop_assert_eq!(&labels, &verdict.labels.into_iter().chain(found.0.clone()).collect::<Pairs>());
+                for (key, value) in &verdict.annotations {
+                    let theirs = found.1.get(key).filter(|value| *value == "theirs");
+                    prop_assert_eq!(&annotations[key], theirs.unwrap_or(value));
+                }
+            }
+            prop_assert_eq!((labels, annotations), found);
+        }
+    }
+}

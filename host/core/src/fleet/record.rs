@@ -93,18 +93,6 @@ pub struct RunnerRecord {
     pub removals: Vec<Registration>,
 }
 
-impl RunnerRecord {
-    /// Whether nothing differs that has to be stored before the next step. The rest can wait and share a write.
-    pub(super) fn same_intent(&self, other: &Self) -> bool {
-        self.attempt == other.attempt
-            && self.backoff == other.backoff
-            && self.held_until == other.held_until
-            && self.leaving == other.leaving
-            && self.removals == other.removals
-            && self.job.is_some() == other.job.is_some()
-    }
-}
-
 /// One set's state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -21,6 +21,8 @@ pub(super) struct Shared {
     pub record: SetRecord,
     pub gate: Gate,
     pub held: u32,
+    /// The time of the first step.
+    pub started: Option<Time>,
     /// Since the template last changed: runners on it that proved themselves, and failures.
     pub proved: u32,
     pub failed: u32,
@@ -75,6 +77,7 @@ pub(super) struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     pub fn new(now: Time, shared: &'a mut Shared, judge: &'a mut dyn Judge, ration: Ration<'a>) -> Self {
+        shared.started.get_or_insert(now);
         shared.budget_until.take_if(|until| *until <= now);
         Self { now, shared, judge, ration, effects: Vec::new(), next_look: now + guard::CEILING }
     }

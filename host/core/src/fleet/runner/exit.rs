@@ -65,7 +65,8 @@ impl Runner {
             run_time: stop.run_time,
             since_exit: now.since(ended),
             job: job.clone(),
-            jobs_reported: !self.registers_itself(),
+            // What happened while no operator ran is reported only when the session is open again.
+            jobs_reported: !self.registers_itself() && turn.shared.started.is_some_and(|started| started <= ended),
             failures: self.record.failures.len() as u32,
             held: turn.shared.held - u32::from(self.is_held()),
             persistent: self.persistent(),

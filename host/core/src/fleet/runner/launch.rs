@@ -110,6 +110,7 @@ impl Runner {
         self.launch.admitted = false;
         self.proved = false;
         self.work = super::work::Work::default();
+        self.busy = super::busy::Labeller::default();
         self.exit = super::exit::Waiting::default();
     }
 

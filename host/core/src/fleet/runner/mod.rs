@@ -1,13 +1,16 @@
-//! One runner's life: `launch`, `work`, `exit`, `removal`. `pod` tracks its pod, and `report` shows its state.
+//! One runner's life: `launch`, `work`, `exit`, `removal`. `pod` tracks its pod, `busy` labels it, `report` shows
+//! its state, and `status` stores it.
 //!
 //! A runner has at most one operation under way, and beside it one deregistration, so that a slow GitHub never
 //! holds up a retry.
 
+mod busy;
 mod exit;
 mod launch;
 mod pod;
 mod removal;
 mod report;
+mod status;
 mod work;
 
 use std::sync::Arc;
@@ -16,11 +19,8 @@ use super::turn::Turn;
 use super::{
     Effect, Enrolment, Failure, Op, Outcome, Registration, RunnerRecord, RunnerView, Target, Template, Trouble,
 };
-use crate::{Span, Time, guard};
+use crate::{Time, guard};
 use launch::Launch;
-
-/// How long a change that nothing depends on waits for others to share its write.
-const LAZY: Span = Span::seconds(2);
 
 /// How a runner counts when its set is scaled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,8 +75,7 @@ pub(super) struct Runner {
     pub looked_up: Time,
 
     record: RunnerRecord,
-    stored: RunnerRecord,
-    store_by: Option<Time>,
+    status: status::Status,
     /// Its resource is to be deleted; and it has been.
     retiring: bool,
     deleting: bool,
@@ -88,6 +87,7 @@ pub(super) struct Runner {
     launch: Launch,
     pod: pod::Tracker,
     work: work::Work,
+    busy: busy::Labeller,
     exit: exit::Waiting,
     removal: removal::Removal,
 }
@@ -111,8 +111,7 @@ impl Runner {
             stale: false,
             looked_up: Time::default(),
             record: RunnerRecord::default(),
-            stored: RunnerRecord::default(),
-            store_by: None,
+            status: status::Status::of(RunnerRecord::default()),
             retiring: false,
             deleting: false,
             in_flight: false,
@@ -122,6 +121,7 @@ impl Runner {
             launch: Launch::admitted(now),
             pod: pod::Tracker::default(),
             work: work::Work::default(),
+            busy: busy::Labeller::default(),
             exit: exit::Waiting::default(),
             removal: removal::Removal::default(),
         }
@@ -134,7 +134,7 @@ impl Runner {
             deleting: view.deleting,
             launch: Launch::adopted(&view.record),
             judge_again: true,
-            stored: view.record.clone(),
+            status: status::Status::of(view.record.clone()),
             record: view.record,
             ..Self::new(view.name, view.template, view.created)
         }
@@ -158,7 +158,8 @@ impl Runner {
 
     pub fn forget_verdicts(&mut self) {
         self.judge_again = true;
-        self.work.forget_verdicts();
+        self.work.forget_verdict();
+        self.busy.forget_verdict();
         self.exit = exit::Waiting::default();
         self.touch();
     }
@@ -233,22 +234,12 @@ impl Runner {
             return Some(Op::Delete);
         }
         // The label comes first, since it is what keeps a drain away from a job.
-        if let Some(op) = self.read_pod(turn).or_else(|| self.mark_pod(turn)) {
-            return Some(op);
-        }
-        let store = |runner: &Self| Some(Op::Store(Box::new(runner.record.clone())));
-        if !self.deleting && !self.record.same_intent(&self.stored) {
-            return store(self);
-        }
-        if let Some(op) = self.tear_down(turn).or_else(|| self.launch(turn)) {
-            return Some(op);
-        }
-        if self.record == self.stored {
-            self.store_by = None;
-            return None;
-        }
-        let store_by = *self.store_by.get_or_insert(turn.now + LAZY);
-        if self.reached(store_by, turn.now) { store(self) } else { None }
+        self.read_pod(turn)
+            .or_else(|| self.mark_pod(turn))
+            .or_else(|| self.store_intent())
+            .or_else(|| self.tear_down(turn))
+            .or_else(|| self.launch(turn))
+            .or_else(|| self.store_rest(turn.now))
     }
 
     fn start(&self, op: Op, turn: &mut Turn<'_>) {
@@ -265,25 +256,21 @@ impl Runner {
                 self.launched(op, result, turn)
             }
             (Op::ReadPod, result) => self.pod_read(result, turn),
-            (Op::MarkPod { marks, .. }, result) => self.pod_marked(&marks, result, turn),
+            (Op::MarkPod { marks, .. }, result) => {
+                self.in_flight = false;
+                return self.pod_marked(&marks, result, turn);
+            }
             (Op::DeletePod { uid, force, .. }, result) => self.pod_deleted(&uid, force, result, turn),
             (Op::CleanUp, result) => self.cleaned_up(result),
             (Op::Store(_) | Op::Delete | Op::Release, Err(Failure::Absent)) | (Op::Release, Ok(_)) => {
                 self.gone = true;
                 Ok(())
             }
-            (Op::Store(record), Ok(_)) => {
-                (self.stored, self.store_by) = (*record, None);
-                Ok(())
-            }
+            (Op::Store(record), result) => self.status.written(*record, result, turn.now),
             (Op::Delete, Ok(_)) => {
-                (self.deleting, self.store_by) = (true, None);
+                self.deleting = true;
+                self.status.postpone();
                 Ok(())
-            }
-            (Op::Store(_), Err(failure)) => {
-                // It may have been written, so what is stored is unknown until the next write succeeds.
-                self.stored = RunnerRecord { attempt: u32::MAX, ..RunnerRecord::default() };
-                Err(failure)
             }
             (Op::Delete | Op::Release, Err(failure)) => Err(failure),
         };

@@ -14,6 +14,8 @@ pub(super) struct Tracker {
     /// The newest view. It is kept after the pod has gone, for the facts of the exit.
     pub last: Option<PodView>,
     gone: bool,
+    /// The version that the watch has shown, if it can be trusted to show the next.
+    watched: Option<u64>,
     /// When to read it from the API server, unless the watch shows it first.
     read_at: Option<Time>,
     /// Whether the API server has taken our request to delete it.
@@ -69,8 +71,9 @@ impl Runner {
     }
 
     pub fn watched_pod(&mut self, pod: PodView) {
+        let version = pod.version;
         if self.pod.update(pod) {
-            self.pod.read_at = None;
+            (self.pod.watched, self.pod.read_at) = (Some(version), None);
             self.touch();
         }
     }
@@ -81,6 +84,7 @@ impl Runner {
         let uid = pod.uid.clone();
         self.pod.update(pod);
         if self.pod.present().is_some_and(|pod| pod.uid == uid) {
+            self.pod.watched = None;
             if certain {
                 self.pod_went(turn)
             } else {
@@ -107,6 +111,7 @@ impl Runner {
 
     pub fn doubt_pod(&mut self, now: Time) {
         if self.pod.present().is_some() {
+            self.pod.watched = None;
             self.pod.read_soon(now);
             self.touch();
         }
@@ -152,8 +157,10 @@ impl Runner {
         };
         match result {
             Ok(Outcome::Pod(pod)) if is_ours(&pod) => {
+                let version = pod.version;
                 self.pod.update(*pod);
-                self.pod.read_soon(turn.now);
+                let shown = self.pod.watched.is_some_and(|watched| watched >= version);
+                self.pod.read_at = (!shown).then_some(turn.now + UNWATCHED);
                 if self.current_pod().is_some() {
                     return Ok(());
                 }

@@ -70,11 +70,16 @@ impl Runner {
             let by_name = self.registration_by_name();
             self.record.registration.get_or_insert(by_name);
         }
-        let intended = self.deleting || (self.stored.leaving.is_some() && self.record.leaving.is_some());
+        let dismissed = self.record.leaving.is_some() && self.status.holds(|stored| stored.leaving.is_some());
+        let intended = self.deleting || dismissed;
         let launching = self.in_flight && !matches!(self.launch.stage, Stage::Done);
         let unsure = matches!(self.launch.stage, Stage::Unsure(_));
         let present = self.unreleased().filter(|_| intended && !launching && !unsure);
-        let earlier = self.record.removals.iter().find(|it| self.deleting || self.stored.removals.contains(it));
+        let earlier = self
+            .record
+            .removals
+            .iter()
+            .find(|it| self.deleting || self.status.holds(|stored| stored.removals.contains(it)));
         let Some(registration) = present.or(earlier).cloned() else {
             if self.record.removals.is_empty() && self.removal.in_flight.is_none() {
                 self.removal.backoff = None;

@@ -1,25 +1,21 @@
-//! A runner whose pod is up: its job, its `busy` marks and its `health`.
+//! A runner whose pod is up: its job, its registration and its `health`.
 
 use super::Runner;
 use crate::decision::backoff::Cause;
-use crate::decision::busy::{self, Job};
+use crate::decision::busy::Job;
 use crate::decision::health::{self, State};
 use crate::decision::placement::IncidentKind;
 use crate::fleet::turn::Turn;
-use crate::fleet::{Failure, Listed, Op, Outcome, PodState, PodView, Registration, Reported, UNSCHEDULABLE, marks};
+use crate::fleet::{Failure, Listed, Op, Outcome, PodState, PodView, Registration, Reported, UNSCHEDULABLE};
 use crate::{Span, Time};
 
 /// After GitHub has refused to remove a runner, how long it is left alone and listings are not believed.
 pub(super) const AFTER_REFUSAL: Span = Span::seconds(30);
-/// How long to wait after the API server has refused, or undone, a change of labels.
-const MARKS_PAUSE: Span = Span::seconds(30);
 
 #[derive(Default)]
 pub(super) struct Work {
-    /// The verdict, the facts that matter to it, and until when it holds.
-    busy: Option<(busy::Verdict, BusyKey, Time)>,
+    /// The facts that matter to the last verdict, and until when it holds.
     health: Option<(HealthKey, Time)>,
-    marks_not_before: Time,
     registration: health::Registration,
     registration_seen: Option<Time>,
     /// When GitHub last refused to remove it.
@@ -28,15 +24,11 @@ pub(super) struct Work {
     unschedulable_noted: bool,
 }
 
-type BusyKey = (bool, Option<Job>);
 type HealthKey = (State, Option<String>, bool, health::Registration);
 
 impl Work {
-    pub fn forget_verdicts(&mut self) {
+    pub fn forget_verdict(&mut self) {
         self.health = None;
-        if let Some((_, _, until)) = &mut self.busy {
-            *until = Time::default();
-        }
     }
 
     fn see(&mut self, registration: health::Registration, now: Time) {
@@ -69,10 +61,6 @@ impl Runner {
         }
         self.record.busy_since = None;
         self.touch();
-    }
-
-    pub fn job_is_stored(&self) -> bool {
-        self.record.job.is_none() || self.stored.job.is_some() || self.deleting
     }
 
     /// GitHub has refused to remove it, so it has a job.
@@ -227,62 +215,5 @@ impl Runner {
         if !std::mem::replace(&mut self.proved, true) && !self.is_outdated(turn) {
             turn.runner_proved(at, &self.template);
         }
-    }
-
-    pub(super) fn judge_busy(&mut self, turn: &mut Turn<'_>) -> &busy::Verdict {
-        let busy = self.has_job() && self.may_be_running();
-        let (now, job) = (turn.now, &self.record.job);
-        let held = self.work.busy.take().filter(|(_, key, until)| key.0 == busy && key.1 == *job && now < *until);
-        let entry = held.unwrap_or_else(|| {
-            let runner_age = now.since(self.created);
-            let verdict = turn.ask(busy::Facts { busy, job: job.clone(), runner_age, persistent: self.persistent() });
-            let until = now + verdict.ask_again;
-            (verdict, (busy, job.clone()), until)
-        });
-        self.reached(entry.2, now);
-        &self.work.busy.insert(entry).0
-    }
-
-    fn wanted_marks(&mut self, turn: &mut Turn<'_>) -> Option<Op> {
-        // A pod that is about to be deleted is not worth a write.
-        self.current_pod().filter(|pod| pod.deletion.is_none() && (!pod.stopped() || self.is_held()))?;
-        self.judge_busy(turn);
-        let (pod, (verdict, ..)) = (self.current_pod()?, self.work.busy.as_ref()?);
-        let marks = marks::changes(verdict, &self.template, &pod.labels, &pod.annotations);
-        (!marks.is_empty()).then(|| Op::MarkPod { uid: pod.uid.clone(), marks })
-    }
-
-    pub(super) fn mark_pod(&mut self, turn: &mut Turn<'_>) -> Option<Op> {
-        let op = self.wanted_marks(turn)?;
-        let not_before = self.work.marks_not_before.max(turn.shared.marks_refused.unwrap_or_default());
-        self.reached(not_before, turn.now).then_some(op)
-    }
-
-    pub(super) fn pod_marked(
-        &mut self,
-        asked: &crate::fleet::Marks,
-        result: Result<Outcome, Failure>,
-        turn: &mut Turn<'_>,
-    ) -> Result<(), Failure> {
-        let later = turn.now + MARKS_PAUSE;
-        match result {
-            Ok(Outcome::Pod(pod)) => {
-                let took = asked.labels.iter().all(|(key, value)| pod.labels.get(key) == value.as_ref())
-                    && asked.annotations.iter().all(|(key, value)| pod.annotations.get(key) == value.as_ref());
-                if !took {
-                    self.work.marks_not_before = later;
-                }
-                turn.shared.marks_refused = None;
-                self.learn_pod(*pod, turn.now);
-            }
-            Err(Failure::Refused { .. }) => turn.shared.marks_refused = Some(later),
-            Err(Failure::Absent | Failure::Conflict) => {
-                self.work.marks_not_before = later;
-                self.pod.read_now(turn.now);
-            }
-            // Labels are tried again apart, so that they never hold up what has to be stored.
-            Ok(_) | Err(Failure::Unsure { .. }) => self.work.marks_not_before = turn.now + Span::seconds(1),
-        }
-        Ok(())
     }
 }
