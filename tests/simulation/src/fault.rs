@@ -19,7 +19,7 @@ pub struct Weather {
     pub late_calls: u8,
     /// A watch event comes again after newer ones, or a session starts over.
     pub echoes: u8,
-    /// An item is dropped or delayed, or comes with statistics of zero.
+    /// An item is dropped or delayed, or comes with statistics of zero, or a running job is reported as completed.
     pub garbled_messages: u8,
     /// A runner does not exit after its job.
     pub hangs: u8,
@@ -30,6 +30,8 @@ pub struct Weather {
     pub credentials_revoked: bool,
     /// Another cluster serves the scale set.
     pub session_taken: bool,
+    /// The operator cannot read the set's resource.
+    pub set_unreadable: bool,
     pub marks_forbidden: bool,
     /// How many pods may run.
     pub quota: Option<usize>,
@@ -42,7 +44,8 @@ pub struct Weather {
 pub enum Fault {
     Jobs(u32, Span),
     Weather(Weather),
-    Crash,
+    /// The operator is down for this long.
+    Crash(Span),
     /// The watches miss everything for this long.
     BreakWatches(Span),
     Relist,
@@ -83,7 +86,7 @@ impl World {
         match fault {
             Fault::Jobs(count, length) => self.queue_jobs(count, length),
             Fault::Weather(weather) => self.change_weather(weather),
-            Fault::Crash => self.crash(),
+            Fault::Crash(time) => self.crash(time),
             Fault::BreakWatches(time) => {
                 self.break_watches();
                 self.at(self.now + time, Happening::Fault(Fault::Relist));
@@ -131,8 +134,9 @@ impl World {
     }
 
     fn change_weather(&mut self, weather: Weather) {
-        let old = std::mem::replace(&mut self.weather, weather);
-        if old.session_taken != self.weather.session_taken {
+        let before = self.set_view();
+        self.weather = weather;
+        if self.set_view() != before {
             self.edit_set(|_| {});
         }
         self.poll_soon();

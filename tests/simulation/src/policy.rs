@@ -1,10 +1,11 @@
 //! Who answers the fleet's questions: real modules through the engine, or a script.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use pacer_core::decision::{Context, Facts, Judge, Verdict};
 use pacer_core::guard::{Limits, Origin};
-use pacer_engine::{Chain, ChainState, Engine, Link, SandboxLimits};
+use pacer_engine::{BUNDLED, Chain, ChainState, Engine, Link, SandboxLimits};
 use serde_json::{Value, json};
 
 use crate::Ledger;
@@ -16,18 +17,22 @@ pub(crate) const NOT_ALLOWED: &str = "not-allowed";
 #[derive(Clone, Debug)]
 pub enum Policy {
     Stock,
-    /// The stock module and then the one at this index, of [`Policy::MODULES`].
-    Module(usize),
+    /// The stock module and then one of [`Policy::modules`].
+    Module(&'static str),
     /// No module and no engine: these verdicts as they are, round and round.
     Script(Arc<[Verdict]>),
 }
 
 impl Policy {
-    pub const MODULES: usize = 12;
+    /// The names of the bundled modules, and of what the probe can be made to do.
+    pub fn modules() -> Vec<&'static str> {
+        settings().into_keys().collect()
+    }
 }
 
-fn modules() -> [(&'static str, Origin, Value); Policy::MODULES] {
-    let probe = |settings| ("probe", Origin::Cluster, settings);
+const OVERREACH: &str = "overreach from a namespace";
+
+fn settings() -> BTreeMap<&'static str, Value> {
     let overreach = json!({
         "busy": {"labels": {NOT_ALLOWED: "x"}},
         "placement": {"placement": {
@@ -36,20 +41,21 @@ fn modules() -> [(&'static str, Origin, Value); Policy::MODULES] {
         }},
     });
     let labels = json!({OPERATOR_LABEL: "other", "kubernetes.io/os": "x", "team": "x", "mesh": "x", "cost": "1"});
-    [
-        ("hold-failed", Origin::Cluster, Value::Null),
-        ("job-labels", Origin::Cluster, Value::Null),
-        ("spot", Origin::Cluster, json!({"incidents": 1, "spot": {"nodeSelector": {"capacity": "spot"}}})),
-        ("office-hours", Origin::Cluster, json!({"windows": [{"from": "00:00", "to": "24:00", "warm": 2}]})),
-        ("probe", Origin::Namespace, overreach),
-        probe(json!({"busy": {"labels": labels}})),
-        probe(json!({"scale": {"wanted": 0}})),
-        probe(json!({"scale": {"add": 50, "capacity": 50}})),
-        probe(json!({"health": {"action": "replace", "failure": true}})),
-        probe(json!({"exit": {"action": {"hold": "30d"}, "deregister": false}})),
-        probe(json!({"exit": {"action": "retry", "deregister": false}, "backoff": {"action": {"wait": "30d"}}})),
-        probe(json!({"backoff": {"action": "give-up"}, "drift": {"rollout": "drain-first", "batch": 100}})),
-    ]
+    let retry = json!({"action": "retry", "deregister": false, "failure": true});
+    BTreeMap::from([
+        ("hold-failed", Value::Null),
+        ("job-labels", Value::Null),
+        ("spot", json!({"incidents": 1, "spot": {"nodeSelector": {"capacity": "spot"}}})),
+        ("office-hours", json!({"windows": [{"from": "00:00", "to": "24:00", "warm": 2}]})),
+        (OVERREACH, overreach),
+        ("set others' labels", json!({"busy": {"labels": labels}})),
+        ("want none", json!({"scale": {"wanted": 0}})),
+        ("want too many", json!({"scale": {"add": 50, "capacity": 50}})),
+        ("replace all", json!({"health": {"action": "replace", "failure": true}})),
+        ("hold for a month", json!({"exit": {"action": {"hold": "30d"}, "deregister": false}})),
+        ("retry in a month", json!({"exit": retry, "backoff": {"action": {"wait": "30d"}}})),
+        ("give up", json!({"backoff": {"action": "give-up"}, "drift": {"rollout": "drain-first", "batch": 100}})),
+    ])
 }
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(SandboxLimits::default()).expect("the engine starts"));
@@ -59,14 +65,20 @@ fn chain(links: Vec<Link>) -> Chain {
 }
 
 static STOCK: LazyLock<Chain> = LazyLock::new(|| chain(Vec::new()));
-static CHAINS: LazyLock<[Chain; Policy::MODULES]> = LazyLock::new(|| {
-    modules().map(|(name, origin, settings)| {
+
+/// Compiling takes seconds, so each module waits until it is needed and then stays.
+fn chain_with(name: &'static str) -> Chain {
+    static CHAINS: Mutex<BTreeMap<&str, Chain>> = Mutex::new(BTreeMap::new());
+    let load = || {
         let probe = include_bytes!("../../../plugins/dist/probe.wasm");
-        let module = if name == "probe" { ENGINE.load(probe) } else { ENGINE.bundled(name) }.expect("a module loads");
+        let module = if BUNDLED.contains(&name) { ENGINE.bundled(name) } else { ENGINE.load(probe) };
+        let (module, settings) = (module.expect("a module loads"), settings()[name].clone());
         module.validate_settings(&settings).expect("the settings are valid");
+        let origin = if name == OVERREACH { Origin::Namespace } else { Origin::Cluster };
         chain(vec![Link { origin, settings, ..Link::new(name, Some(module)) }])
-    })
-});
+    };
+    CHAINS.lock().expect("no module has failed to load").entry(name).or_insert_with(load).clone()
+}
 
 /// The judge for one step.
 pub(crate) struct Bench<'a> {
@@ -89,8 +101,8 @@ impl Judge for Bench<'_> {
         self.ledger.decisions += 1;
         self.leak = self.leak.take().or(Some(format!("{facts:?}")).filter(|facts| facts.contains(SECRET)));
         let chain = match self.policy {
-            Policy::Stock => &*STOCK,
-            Policy::Module(index) => &CHAINS[*index],
+            Policy::Stock => STOCK.clone(),
+            Policy::Module(name) => chain_with(name),
             Policy::Script(verdicts) => {
                 let mut coming =
                     verdicts.iter().cycle().skip(self.ledger.decisions % verdicts.len()).take(verdicts.len());

@@ -109,6 +109,7 @@ fn weather(rng: &mut Rng) -> Weather {
         5 => weather.marks_forbidden = true,
         6 => weather.quota = Some(rng.usize(..3)),
         7 => weather.flaw = Some(pick(rng, &FLAWS)),
+        8 => weather.set_unreadable = true,
         _ => {}
     }
     weather
@@ -117,7 +118,7 @@ fn weather(rng: &mut Rng) -> Weather {
 fn fault(rng: &mut Rng, demand: Demand) -> Fault {
     match rng.u8(..27) {
         0..3 => Fault::Weather(weather(rng)),
-        3..5 => Fault::Crash,
+        3..5 => Fault::Crash(Span(rng.u64(500..60_000))),
         5..7 => Fault::BreakWatches(Span(rng.u64(1000..60_000))),
         7..9 => Fault::KillContainer,
         9..11 => Fault::DeletePod { force: rng.bool() },
@@ -135,6 +136,6 @@ fn fault(rng: &mut Rng, demand: Demand) -> Fault {
             Fault::Resize { minimum, maximum }
         }
         23 => Fault::PoliciesMissing,
-        _ => Fault::SwapPolicy(Policy::Module(rng.usize(..Policy::MODULES))),
+        _ => Fault::SwapPolicy(Policy::Module(pick(rng, &Policy::modules()))),
     }
 }

@@ -84,7 +84,10 @@ impl World {
             }
             Op::CleanUp => drop(self.cluster.secrets.remove(name)),
             _ if self.cluster.runners.get(name).is_none_or(|it| it.uid != target.uid) => return Err(Failure::Absent),
-            Op::Store(record) => self.change_runner(name, |runner| runner.record = (**record).clone()),
+            Op::Store(record) => {
+                self.referee.stored(name, late);
+                self.change_runner(name, |runner| runner.record = (**record).clone());
+            }
             Op::Delete => self.change_runner(name, |runner| runner.deleting = true),
             Op::Release => {
                 self.judge_release(name);

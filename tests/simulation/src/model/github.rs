@@ -35,7 +35,7 @@ pub struct Registered {
     pub job: Option<usize>,
     /// It is ephemeral and has taken its job, so GitHub will drop it.
     pub spent: bool,
-    /// It was made after the operator had stopped waiting for it.
+    /// It was made after the operator had stopped waiting for it, or after its pod was gone.
     pub late: bool,
 }
 
@@ -98,8 +98,7 @@ impl World {
             Op::Register(_) if !self.set.is_scale_set() => Ok(Outcome::Registered { id: None, credential }),
             Op::Register(name) if self.github.runners.values().any(|it| it.name == *name) => Err(Failure::Conflict),
             Op::Register(name) => {
-                let id = self.register(name, false);
-                self.github.runners.entry(id).and_modify(|runner| runner.late = late);
+                let id = self.register(name, false, late);
                 Ok(Outcome::Registered { id: Some(id), credential })
             }
             Op::LookUp(registration) => {
@@ -129,10 +128,10 @@ impl World {
         self.github.cached.1.clone()
     }
 
-    pub(crate) fn register(&mut self, name: &str, persistent: bool) -> i64 {
+    pub(crate) fn register(&mut self, name: &str, persistent: bool, late: bool) -> i64 {
         let id = self.serial() as i64;
         self.note(format_args!("GitHub registers {name} as {id}"));
-        let runner = Registered { name: name.into(), created: self.now, persistent, ..Registered::default() };
+        let runner = Registered { name: name.into(), created: self.now, persistent, late, ..Registered::default() };
         self.github.runners.insert(id, runner);
         id
     }
@@ -205,7 +204,10 @@ impl World {
         let runner = Reported { id: Some(id), name: runner.name.clone() };
         self.note(format_args!("{} takes job {job}", runner.name));
         self.github.jobs[job].state = JobState::Running(id);
-        self.announce(JobEvent::Started { job: described(job, None), runner });
+        self.announce(JobEvent::Started { job: described(job, None), runner: runner.clone() });
+        if self.chance(self.weather.garbled_messages / 4) {
+            self.announce(JobEvent::Completed { job: described(job, Some("succeeded")), runner: Some(runner) });
+        }
         self.at(self.now + self.github.jobs[job].length, Happening::FinishJob(job));
     }
 

@@ -116,9 +116,10 @@ impl World {
             return self.after(5000..15_000, Happening::Connect(uid.into()));
         }
         let Registration { id, name } = process.registration.clone();
+        let late = self.cluster.pods.get(&process.name).is_none_or(|pod| pod.view.uid != uid);
         let id = match process.template.enrolment {
             Enrolment::JustInTime => id,
-            Enrolment::Token { persistent } => Some(self.register(&name, persistent)),
+            Enrolment::Token { persistent } => Some(self.register(&name, persistent, late)),
         };
         match id.and_then(|id| self.github.runners.get_mut(&id)) {
             Some(runner) => runner.process = Some(uid.into()),

@@ -117,11 +117,11 @@ impl World {
         SetView {
             uid: "set-uid".into(),
             info: RunnerSet { minimum, maximum, ..RunnerSet::default() },
-            presence: self.set.presence,
+            presence: if self.weather.set_unreadable { Presence::Missing } else { self.set.presence },
             name_prefix: "ci".into(),
-            template: Some(self.set.template.clone()),
+            template: (!self.weather.set_unreadable).then(|| self.set.template.clone()),
             deployment: (demand != Demand::ScaleSet).then_some(DeploymentDemand { replicas: minimum, autoscaler }),
-            connected: true,
+            connected: !self.weather.credentials_revoked,
             holds_session: !self.weather.session_taken,
             policies_missing_since: self.set.policies_missing_since,
         }

@@ -60,11 +60,11 @@ impl World {
         self.open_feeds(number);
     }
 
-    pub(crate) fn crash(&mut self) {
+    pub(crate) fn crash(&mut self, downtime: Span) {
         if self.operator.take().is_some() {
             self.note(format_args!("the operator crashes"));
             self.referee.crashed(self.now);
-            self.after(500..20_000, Happening::Boot);
+            self.at(self.now + downtime, Happening::Boot);
         }
     }
 
@@ -111,7 +111,8 @@ impl World {
         self.rng.shuffle(&mut effects);
         for effect in effects {
             if self.chance(self.weather.crashes) {
-                return self.crash();
+                let downtime = Span(self.rng.u64(500..20_000));
+                return self.crash(downtime);
             }
             self.judge_effect(&effect);
             self.send(effect);

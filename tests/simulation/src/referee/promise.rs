@@ -23,9 +23,10 @@ impl World {
         let mut restless = calm;
         while self.now.since(restless) < QUIET {
             self.run(GLANCE)?;
-            let changes = [&Ledger::WRITES[..], &["StoreSet", "Register", "Deregister", "Sweep"]].concat();
+            let changes =
+                [&Ledger::WRITES[..], &["StoreSet", "Register", "Deregister", "Sweep", "ReadPod", "LookUp"]].concat();
             let wrote = self.ledger().calls(&changes).last().is_some_and(|at| self.now.since(*at) <= GLANCE);
-            if let Some(why) = self.disagreement().or(wrote.then(|| "the writes go on".into())) {
+            if let Some(why) = self.disagreement().or(wrote.then(|| "the calls go on".into())) {
                 restless = self.now;
                 self.require(restless.since(calm) <= BOUND, "the promise", format_args!("after {BOUND}, {why}"));
             }

@@ -3,6 +3,8 @@
 use pacer_core::Span;
 use pacer_simulation::{BOUND, Scenario, World};
 
+const MOST_FAILURES: usize = 10;
+
 fn number(variable: &str) -> Option<u64> {
     let text = std::env::var(variable).ok()?;
     Some(text.trim().parse().unwrap_or_else(|_| panic!("{variable}={text} is no whole number")))
@@ -27,6 +29,9 @@ fn any_faults_break_no_guardrail_and_the_fleet_settles() {
     let (mut failures, mut times) = (Vec::new(), Vec::<(Span, u64)>::new());
     let (mut jobs, mut crashes, mut decisions) = (0, 0, 0);
     for seed in seeds {
+        if failures.len() == MOST_FAILURES {
+            break;
+        }
         let scenario = Scenario::from_seed(seed);
         let mut world = World::new(&scenario);
         match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| scenario.play(&mut world))) {
@@ -38,7 +43,7 @@ fn any_faults_break_no_guardrail_and_the_fleet_settles() {
         (jobs, crashes, decisions) =
             (jobs + ledger.jobs_succeeded, crashes + ledger.crashes, decisions + ledger.decisions);
     }
-    assert!(failures.is_empty(), "{} seeds failed; set SEED to replay one:\n{}", failures.len(), failures.join("\n"));
+    assert!(failures.is_empty(), "set SEED to replay one of these:\n{}", failures.join("\n"));
     times.sort();
     let [median, most, (longest, seed)] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
     println!("{} seeds, {jobs} jobs, {crashes} crashes, {decisions} decisions", times.len());

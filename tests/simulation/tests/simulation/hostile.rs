@@ -1,0 +1,28 @@
+//! A judge that answers anything, with no engine between it and the fleet.
+
+use pacer_core::Span;
+use pacer_simulation::{Fault, Policy, Scenario, World};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use crate::{arbitrary, cases};
+
+proptest! {
+    #![proptest_config(cases(300))]
+
+    #[test]
+    fn arbitrary_verdicts_break_no_guardrail_and_leave_nothing_stuck(
+        seed in any::<u64>().no_shrink(),
+        script in vec(arbitrary::verdicts(), 1..6),
+    ) {
+        let mut scenario = Scenario::from_seed(seed);
+        scenario.faults.retain(|(_, fault)| !matches!(fault, Fault::SwapPolicy(_)));
+        scenario.faults.push((Span::ZERO, Fault::SwapPolicy(Policy::Script(script.concat().into()))));
+        let mut world = World::new(&scenario);
+        if let Err(violation) = scenario.play(&mut world) {
+            let mut again = World::new(&scenario).traced();
+            scenario.play(&mut again).unwrap_err();
+            prop_assert!(false, "{}\n{violation}", again.trace().join("\n"));
+        }
+    }
+}
