@@ -199,6 +199,13 @@ impl Cluster {
         found(self.delete(kind, namespace, name, &json!({})).await).map(drop)
     }
 
+    /// Takes a finalizer off an object of a built-in kind, if it has it. Needs no right but `patch`.
+    pub async fn release_built_in(&self, kind: &Kind, namespace: &str, name: &str, ours: &str) -> Result<(), ApiError> {
+        let patch = json!({ "metadata": { "$deleteFromPrimitiveList/finalizers": [ours] } });
+        let (path, content_type) = (kind.path(namespace, name), "application/strategic-merge-patch+json");
+        found(self.send::<IgnoredAny>(Method::PATCH, &path, content_type, Some(&patch)).await).map(drop)
+    }
+
     /// Takes `ours` off an object and leaves other finalizers. One write and no read, if it has just `ours`.
     pub async fn release(&self, kind: &Kind, namespace: &str, name: &str, ours: &[&str]) -> Result<(), ApiError> {
         let swap = |from: Value, to: Value| {

@@ -70,7 +70,7 @@ impl ScaleSetKeeper {
             let Some(name) = object.annotations().get(&format!("actions.github.com/cleanup-{annotation}")) else {
                 continue;
             };
-            match cluster.release(kind, object.namespace(), name, &[CHART_FINALIZER]).await {
+            match cluster.release_built_in(kind, object.namespace(), name, CHART_FINALIZER).await {
                 // An earlier try has got as far as giving up the rights.
                 Err(error) if error.is_forbidden() => tracing::info!(set = %self.set.key, "skipped: {error}"),
                 other => other?,
