@@ -33,6 +33,9 @@ watchNamespaces: []
 rbac:
   runnerNamespaces: []
   allRunnerNamespaces: false
+  # With watchNamespaces, Pacer's rights are Roles, which go with their namespace: deleting one that still has sets
+  # would never finish. This grants the rights on Pacer's own resources by a ClusterRole instead.
+  outlastNamespaces: false
 
 # Cluster policies, as RunnerPolicy specs by name. A change takes effect with no restart.
 policies: {}

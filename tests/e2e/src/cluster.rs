@@ -65,9 +65,14 @@ impl Cluster {
 
     /// A cluster for one test, which may break it. Waits while other tests have theirs.
     pub async fn private(with_crds: bool) -> Arc<Self> {
+        Self::private_with(with_crds, Vec::new()).await
+    }
+
+    pub(crate) async fn private_with(with_crds: bool, extra_api_server_flags: Vec<String>) -> Arc<Self> {
         static TURNS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(PRIVATE_CLUSTERS_AT_ONCE)));
         let turn = TURNS.clone().acquire_owned().await.ok();
-        let options = Options { audit: true, crds: if with_crds { crds() } else { Vec::new() }, ..Options::default() };
+        let crds = if with_crds { crds() } else { Vec::new() };
+        let options = Options { audit: true, crds, extra_api_server_flags, ..Options::default() };
         let cluster = in_background(|| Self::start(options)).await.or_fail("starting a private cluster");
         Arc::new(Self { turn, ..cluster })
     }

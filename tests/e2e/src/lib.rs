@@ -2,6 +2,7 @@
 //!
 //! Fixtures panic on failure, with the cause. A failing test prints its operator's last output and its world's state.
 
+pub mod charts;
 mod cluster;
 mod fixtures;
 mod kinds;
@@ -27,7 +28,7 @@ pub use self::{
     metrics::Metrics,
     operator::Operator,
     proxy::{Proxy, ProxyRequest},
-    world::{CREDENTIALS, World, WorldBuilder},
+    world::{ACCOUNT, CREDENTIALS, World, WorldBuilder},
 };
 
 /// Long enough for anything that should happen at once, on a loaded machine.

@@ -4,6 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
+    sync::Arc,
 };
 
 use anyhow::{Result, ensure};
@@ -14,7 +15,7 @@ use pacer_testbed::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Metrics, OrFail, SOON, eventually};
+use crate::{Metrics, OrFail, SOON, eventually, world::Rights};
 
 /// `$PACER_BIN`, or the `pacer` of the target folder that this test was built in.
 pub(crate) fn binary() -> PathBuf {
@@ -34,11 +35,12 @@ pub struct Operator {
     log: PathBuf,
     decisions: PathBuf,
     http: reqwest::Client,
+    rights: Arc<Rights>,
 }
 
 impl Operator {
     /// Its files start with `stem`.
-    pub(crate) fn new(stem: &Path, arguments: Vec<String>, env: Vec<(String, String)>) -> Self {
+    pub(crate) fn new(stem: &Path, arguments: Vec<String>, env: Vec<(String, String)>, rights: Arc<Rights>) -> Self {
         let port = || Port::reserve().or_fail("reserving a port");
         Self {
             arguments: Mutex::new(arguments),
@@ -49,6 +51,7 @@ impl Operator {
             log: stem.with_extension("log"),
             decisions: stem.with_extension("decisions.jsonl"),
             http: loopback_client(),
+            rights,
         }
     }
 
@@ -64,9 +67,10 @@ impl Operator {
         self
     }
 
-    /// Starts the process without waiting for it.
+    /// Grants the rights that its flags call for, and starts the process without waiting for it.
     pub fn spawn(&self) {
         assert!(!self.is_running(), "the operator is running already");
+        self.rights.grant_for(&self.arguments.lock());
         let mut command = isolated_command();
         command.arg("run").arg("--decision-log").arg(&self.decisions);
         command.args([

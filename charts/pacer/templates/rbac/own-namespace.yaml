@@ -2,7 +2,7 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
-- apiGroups: ["", events.k8s.io]
+- apiGroups: [""]
   resources: [events]
   verbs: [create]
 # Retiring the listeners that ARC left.
@@ -11,7 +11,7 @@
   verbs: [list, patch, delete]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [get, delete]
+  verbs: [delete]
 # Policy modules, the last good copy of each, and credentials for pulling them.
 - apiGroups: [""]
   resources: [configmaps]

@@ -18,7 +18,7 @@
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, create, patch, delete]
-- apiGroups: ["", events.k8s.io]
+- apiGroups: [""]
   resources: [events]
   verbs: [create]
 {{- end }}

@@ -3,7 +3,7 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]
-- apiGroups: ["", events.k8s.io]
+- apiGroups: [""]
   resources: [events]
   verbs: [create]
 {{- end }}

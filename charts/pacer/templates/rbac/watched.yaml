@@ -2,10 +2,13 @@
 {{- define "pacer.rules.watched" }}
 - apiGroups: [actions.github.com]
   resources: [autoscalingrunnersets]
-  verbs: [get, list, watch, patch]
+  verbs: [list, watch, patch]
 - apiGroups: [actions.github.com]
   resources: [ephemeralrunnersets, ephemeralrunners]
-  verbs: [get, list, watch, create, patch, delete]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [actions.github.com]
+  resources: [ephemeralrunners]
+  verbs: [get]
 - apiGroups: [actions.github.com]
   resources: [autoscalingrunnersets/status, ephemeralrunnersets/status, ephemeralrunners/status]
   verbs: [patch]
@@ -39,4 +42,4 @@
 {{- $namespaces = append $namespaces (include "pacer.namespace" .) }}
 {{- end }}
 {{- include "pacer.grant" (dict "root" . "purpose" "watched" "rules" (include "pacer.rules.watched" .)
-  "namespaces" $namespaces "everywhere" (empty $namespaces)) }}
+  "namespaces" $namespaces "everywhere" (or (empty $namespaces) (.Values.rbac).outlastNamespaces)) }}

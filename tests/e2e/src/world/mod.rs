@@ -2,6 +2,8 @@
 
 mod checks;
 mod objects;
+mod releases;
+mod rights;
 mod teardown;
 
 use std::{
@@ -15,6 +17,9 @@ use pacer_testbed::{control_plane::AuditLog, faults::Fault, process::Scratch};
 use parking_lot::Mutex;
 use serde_json::json;
 
+pub use self::rights::ACCOUNT;
+use self::rights::Install;
+pub(crate) use self::rights::Rights;
 use crate::{
     Backend, Cluster, GitHub, Kind, NodeSpec, Operator, OrFail, Settings, cluster::in_background,
     operator::isolated_command,
@@ -22,11 +27,11 @@ use crate::{
 
 /// The Secret that holds the simulated GitHub's token.
 pub const CREDENTIALS: &str = "github";
-/// The operators' ServiceAccounts live apart, so that deleting a test's namespace does not take its operator's.
-const ACCOUNTS: &str = "pacer-e2e";
 
 pub struct World {
     pub namespace: String,
+    /// The operator's. It is `namespace`, unless the world is a [`WorldBuilder::default_install`].
+    pub own_namespace: String,
     pub github: GitHub,
     pub operator: Arc<Operator>,
     /// An administrator's.
@@ -35,6 +40,8 @@ pub struct World {
     operators: Mutex<Vec<Arc<Operator>>>,
     launch: Launch,
     nodes: Mutex<Vec<String>>,
+    namespaces: Mutex<Vec<String>>,
+    rights: Arc<Rights>,
     audit: Option<AuditLog>,
     dir: Scratch,
 }
@@ -54,6 +61,8 @@ pub struct WorldBuilder {
     /// Whether a private cluster has the CRDs.
     private: Option<bool>,
     all_namespaces: bool,
+    api_server_flags: Vec<String>,
+    install: Install,
 }
 
 impl WorldBuilder {
@@ -92,6 +101,43 @@ impl WorldBuilder {
         Self { all_namespaces: true, ..self }
     }
 
+    /// A private cluster whose API server has this flag.
+    pub fn api_server_flag(mut self, flag: &str) -> Self {
+        self.api_server_flags.push(flag.to_owned());
+        self.private_cluster()
+    }
+
+    /// Puts the operator in a namespace apart, with the rights of a release that watches all namespaces. They outlast
+    /// the world's namespace, so a test that deletes that needs this.
+    pub fn default_install(mut self) -> Self {
+        self.install.cluster_wide = true;
+        self.operator_apart()
+    }
+
+    /// Puts the operator in a namespace apart, so that its rights there do not reach the sets.
+    pub fn operator_apart(mut self) -> Self {
+        self.install.apart = true;
+        self
+    }
+
+    /// Further values of the controller chart, for the rights that they grant.
+    pub fn chart_values(mut self, values: serde_json::Value) -> Self {
+        self.install.values = Some(values);
+        self
+    }
+
+    /// Leaves it to [`World::install`] to grant the operator its rights on the sets' pods and Secrets.
+    pub fn without_set_role(mut self) -> Self {
+        self.install.no_set_role = true;
+        self
+    }
+
+    /// Takes a right, such as `("patch", "pods")`, out of every role, and expects its refusals.
+    pub fn without_right(mut self, verb: &str, resource: &str) -> Self {
+        self.install.withheld.push((verb.to_owned(), resource.to_owned()));
+        self
+    }
+
     /// Makes the world and starts its operator.
     pub async fn start(self) -> World {
         let world = self.build().await;
@@ -101,37 +147,52 @@ impl WorldBuilder {
 
     /// Makes the world, and leaves it to the test to start the operator.
     pub async fn build(self) -> World {
-        let Self { settings, mut launch, private, all_namespaces } = self;
+        let Self { settings, mut launch, private, all_namespaces, api_server_flags, install } = self;
         let cluster = match private {
-            Some(with_crds) => Cluster::private(with_crds).await,
+            Some(with_crds) => Cluster::private_with(with_crds, api_server_flags).await,
             None => Cluster::shared().await,
         };
         let (namespace, dir) = (namespace_name(), Scratch::new().or_fail("making a folder"));
         let (policies, kubeconfig) = (dir.path().join("policies"), dir.path().join("kubeconfig"));
         std::fs::create_dir(&policies).or_fail("making the policy folder");
-        let mut arguments = vec!["--namespace", &namespace, "--policy-dir", text(&policies)];
+        let own = if install.apart { format!("{namespace}-system") } else { namespace.clone() };
+        let rights = Arc::new(Rights::new(cluster.access.clone(), own.clone(), install));
+        let mut arguments = vec!["--namespace", &own, "--policy-dir", text(&policies)];
         if !all_namespaces {
             arguments.extend(["--watch-single-namespace", &namespace]);
         }
         launch.arguments.splice(..0, arguments.into_iter().map(str::to_owned));
         launch.env.insert(0, ("KUBECONFIG".into(), text(&kubeconfig).into()));
-        let operator =
-            Arc::new(Operator::new(&dir.path().join("operator"), launch.arguments.clone(), launch.env.clone()));
+        let operator = Arc::new(Operator::new(
+            &dir.path().join("operator"),
+            launch.arguments.clone(),
+            launch.env.clone(),
+            rights.clone(),
+        ));
         let world = World {
             github: in_background(|| GitHub::start(settings)).await.or_fail("starting the simulated GitHub"),
             client: cluster.access.client().await.or_fail("making a client"),
             audit: cluster.access.audit().ok(),
             operators: Mutex::new(vec![operator.clone()]),
             nodes: Mutex::default(),
+            namespaces: Mutex::default(),
+            own_namespace: own,
+            rights,
             namespace,
             operator,
             cluster,
             launch,
             dir,
         };
+        let own = &world.own_namespace;
+        if *own != world.namespace {
+            world.create_bare_namespace(own).await;
+        }
         world.create_namespace(&world.namespace).await;
         world.set_token(world.github.token()).await;
-        world.write_operator_kubeconfig(&kubeconfig).await;
+        world.apply(Kind::SERVICE_ACCOUNT, ACCOUNT, json!({"metadata": {"namespace": own}})).await;
+        let written = world.cluster.access.write_service_account_kubeconfig(own, ACCOUNT, &kubeconfig).await;
+        written.or_fail("making the operator's kubeconfig");
         world
     }
 }
@@ -157,27 +218,24 @@ impl World {
         WorldBuilder::default()
     }
 
-    /// The one place that decides the operator's identity and rights.
-    async fn write_operator_kubeconfig(&self, path: &Path) {
-        let name = &self.namespace;
-        self.apply(Kind::NAMESPACE, ACCOUNTS, json!({})).await;
-        self.apply(Kind::SERVICE_ACCOUNT, name, json!({"metadata": {"namespace": ACCOUNTS}})).await;
-        let binding = json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": format!("system:serviceaccounts:{ACCOUNTS}")}],
-        });
-        self.apply(Kind::CLUSTER_ROLE_BINDING, ACCOUNTS, binding).await;
-        let written = self.cluster.access.write_service_account_kubeconfig(ACCOUNTS, name, path).await;
-        written.or_fail("making the operator's kubeconfig");
-    }
-
     /// The operator's name in the audit log.
     pub fn operator_user(&self) -> String {
-        format!("system:serviceaccount:{ACCOUNTS}:{}", self.namespace)
+        self.rights.user()
     }
 
-    /// Makes a namespace in which pods can be created at once.
+    /// Lets the test pass although the operator is refused this, such as `("patch", "pods")`. `*` stands for any.
+    pub fn expect_refusals(&self, verb: &str, resource: &str) {
+        self.rights.expect_refusals(verb, resource);
+    }
+
+    /// Makes a namespace in which pods can be created at once, and which has the scale-set chart's Role.
     pub async fn create_namespace(&self, name: &str) {
+        self.create_bare_namespace(name).await;
+        self.rights.grant_for_sets(&self.client, name).await.or_fail("granting the scale-set chart's rights");
+    }
+
+    async fn create_bare_namespace(&self, name: &str) {
+        self.namespaces.lock().push(name.to_owned());
         self.apply(Kind::NAMESPACE, name, json!({})).await;
         self.apply(Kind::SERVICE_ACCOUNT, "default", json!({"metadata": {"namespace": name}})).await;
     }
@@ -191,8 +249,12 @@ impl World {
     pub fn another_operator(&self) -> Arc<Operator> {
         let mut operators = self.operators.lock();
         let Launch { arguments, env } = self.launch.clone();
-        let operator =
-            Arc::new(Operator::new(&self.dir().join(format!("operator-{}", operators.len() + 1)), arguments, env));
+        let operator = Arc::new(Operator::new(
+            &self.dir().join(format!("operator-{}", operators.len() + 1)),
+            arguments,
+            env,
+            self.rights.clone(),
+        ));
         operators.push(operator.clone());
         operator
     }

@@ -1,4 +1,4 @@
-//! The end of a world: a report if its test failed, and room for the next test.
+//! The end of a world: an audit of its operator's requests, a report if its test failed, and room for the next test.
 
 use std::{fmt::Write, time::Duration};
 
@@ -13,6 +13,7 @@ use super::objects::{api_in, object};
 use crate::{Kind, World, cluster::BACKGROUND};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const REMEDY: &str = "Grant them in charts/, or see WorldBuilder::without_right and World::expect_refusals.";
 const MOST_SHOWN: usize = 12;
 const KINDS: [Kind; 7] = [
     Kind::SET,
@@ -37,6 +38,7 @@ impl Drop for World {
             eprintln!("--- GitHub\n{}\n{:?}", self.github.summary(), self.github.ledger());
         }
         let (access, namespace, nodes) = (&self.cluster.access, &self.namespace, self.nodes.lock().clone());
+        let namespaces = self.namespaces.lock().clone();
         let (mut objects, shared) = (String::new(), !self.cluster.is_private());
         let finish = async {
             let client = access.client().await?;
@@ -44,7 +46,9 @@ impl Drop for World {
                 describe(&client, namespace, &mut objects).await?;
             }
             if shared {
-                clear(&client, namespace, &nodes).await?;
+                for namespace in &namespaces {
+                    clear(&client, namespace, &nodes).await?;
+                }
             }
             anyhow::Ok(())
         };
@@ -52,6 +56,15 @@ impl Drop for World {
         let wait = || BACKGROUND.block_on(async { tokio::time::timeout(PATIENCE, finish).await });
         _ = std::thread::scope(|scope| scope.spawn(wait).join());
         eprint!("{objects}");
+        if self.audit.is_some() {
+            let usage = std::env::var_os("PACER_E2E_USAGE").filter(|folder| !folder.is_empty());
+            let refused = self.rights.audit(&self.operator_requests(), usage.as_ref().map(std::path::Path::new));
+            if !refused.is_empty() {
+                let complaint = format!("the operator lacked the rights for {refused:#?}\n{REMEDY}");
+                assert!(std::thread::panicking(), "{complaint}");
+                eprintln!("{complaint}");
+            }
+        }
     }
 }
 

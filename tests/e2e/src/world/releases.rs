@@ -1,0 +1,69 @@
+//! Scale sets as the charts make them, each with its own Secret and Role.
+
+use serde_json::{Value, json};
+
+use super::{
+    ACCOUNT,
+    objects::{api_in, object},
+};
+use crate::{Kind, Object, OrFail, World, charts, repository_root};
+
+/// What a scale-set chart makes, in the order in which Helm installs it.
+const KINDS: [Kind; 7] =
+    [Kind::BUDGET, Kind::SERVICE_ACCOUNT, Kind::SECRET, Kind::ROLE, Kind::ROLE_BINDING, Kind::POLICY, Kind::SET];
+
+impl World {
+    /// A release of `pacer-scale-set` on the world's GitHub, with `values` merged in.
+    pub fn chart_release(&self, name: &str, values: Value) -> Vec<Object> {
+        let mut all = json!({
+            "githubConfigUrl": self.github.config_url(), "githubConfigSecret": {"github_token": self.github.token()},
+            "controllerServiceAccount": {"name": ACCOUNT, "namespace": self.own_namespace},
+        });
+        json_patch::merge(&mut all, &values);
+        charts::parse(&charts::template("pacer-scale-set", name, &self.namespace, &all))
+    }
+
+    /// What ARC's scale-set chart makes for the release `plain`, or `kube` in the mode kubernetes.
+    pub fn arc_release(&self, name: &str) -> Vec<Object> {
+        let fixture = std::fs::read_to_string(repository_root().join("tests/fixtures/arc-scale-set.yaml"));
+        let yaml = (fixture
+            .or_fail("reading the fixture")
+            .replace("namespace: ci\n", &format!("namespace: {}\n", self.namespace)))
+        .replace("namespace: ci}", &format!("namespace: {}}}", self.namespace))
+        .replace("https://github.com/acme", &self.github.config_url())
+        .replace("fixture-token", self.github.token())
+        .replace("arc-gha-rs-controller", ACCOUNT)
+        .replace("arc-systems", &self.own_namespace);
+        charts::parse(&yaml).into_iter().filter(|it| it.label("app.kubernetes.io/instance") == Some(name)).collect()
+    }
+
+    /// Applies a release's objects. Its set comes last, when the operator's rights are in force.
+    pub async fn install(&self, release: &[Object]) {
+        self.rights.grant(&self.client, release.to_vec(), false).await.or_fail("granting a release's rights");
+        for (kind, object) in in_order(release).filter(|(kind, _)| ![Kind::ROLE, Kind::ROLE_BINDING].contains(kind)) {
+            self.apply(kind, object.name(), object.0.clone()).await;
+        }
+    }
+
+    /// Deletes a release's objects in Helm's order, and waits until all of them have gone.
+    pub async fn uninstall(&self, release: &[Object]) {
+        for (kind, object) in in_order(release).collect::<Vec<_>>().into_iter().rev() {
+            self.delete(kind, object.name()).await;
+        }
+        for (kind, object) in in_order(release) {
+            self.wait_until_gone(kind, object.name()).await;
+        }
+    }
+
+    /// The objects of a kind in any namespace.
+    pub async fn list_in(&self, namespace: &str, kind: Kind) -> Vec<Object> {
+        let list = api_in(&self.client, namespace, kind).list(&Default::default()).await;
+        list.or_fail(&format!("listing {}", kind.plural)).into_iter().map(object).collect()
+    }
+}
+
+fn in_order(release: &[Object]) -> impl Iterator<Item = (Kind, &Object)> {
+    KINDS
+        .into_iter()
+        .flat_map(|kind| release.iter().filter(move |it| it["kind"] == kind.name).map(move |it| (kind, it)))
+}
