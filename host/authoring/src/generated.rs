@@ -11,11 +11,11 @@ use crate::shape::{self, INTERFACE, Shape};
 
 fn assert_current(path: &str, text: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path);
-    if std::env::var_os("PACER_UPDATE").is_some() {
+    if std::env::var_os("UPDATE").is_some() {
         std::fs::write(&file, text).unwrap();
     }
     let current = std::fs::read_to_string(file).unwrap() == text;
-    assert!(current, "{path} is out of date; run PACER_UPDATE=1 cargo test -p pacer-authoring generated");
+    assert!(current, "{path} is out of date; run UPDATE=1 cargo test -p pacer-authoring generated");
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn introduction() -> String {
     format!(
         "# Decisions
 
-<!-- Generated from wit/{INTERFACE_VERSION}. To update: PACER_UPDATE=1 cargo test -p pacer-authoring generated -->
+<!-- Generated from wit/{INTERFACE_VERSION}. To update: UPDATE=1 cargo test -p pacer-authoring generated -->
 
 What a policy is told and what it may answer, in `pacer:policy@{INTERFACE_VERSION}`: {links}.
 Each decision gets the [context](#context), its facts and the verdict so far, and returns a verdict.

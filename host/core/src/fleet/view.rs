@@ -93,6 +93,8 @@ pub struct PodView {
     /// The id of the registration that it was given, if that was known then.
     pub runner_id: Option<i64>,
     pub created: Time,
+    /// When it got its node.
+    pub scheduled: Option<Time>,
     /// When its grace period ends, if it is being deleted.
     pub deletion: Option<Time>,
     pub state: PodState,

@@ -53,6 +53,7 @@ pub fn pod_view(mut pod: Pod) -> PodView {
         owner_uid: pod.controller().map(|owner| owner.uid.clone()).unwrap_or_default(),
         runner_id: pod.annotations().get(RUNNER_ID_ANNOTATION).and_then(|id| id.parse().ok()),
         created: pod.created(),
+        scheduled: status.condition("PodScheduled", "True").and_then(|it| it.last_transition_time),
         deletion: pod.deletion(),
         state: state(&pod, &spec, &status),
         not_ready_since: unready.map(|it| it.last_transition_time.unwrap_or(pod.created())),

@@ -135,7 +135,9 @@ impl Runner {
                 (.., PodState::Running { since }) if self.was_registered() => {
                     (State::Idle, self.work.idle_since.unwrap_or(*since))
                 }
-                _ => (State::Starting, pod.created),
+                // Each stage has a deadline of its own, so a long wait for a node does not use up that of the image.
+                (.., PodState::Running { since }) => (State::Starting, *since),
+                _ => (State::Starting, pod.scheduled.unwrap_or(pod.created)),
             },
         )
     }
