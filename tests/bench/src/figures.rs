@@ -1,0 +1,123 @@
+//! What is measured, and the arithmetic on samples.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{contender::Contender, options::Sizes};
+
+/// Less is better in all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Figure {
+    Burst,
+    SteadyMedian,
+    SteadyTail,
+    Writes,
+    Calls,
+    Memory,
+    Cpu,
+    EmptyCall,
+    Decision,
+    SmallCpu,
+    LargeCpu,
+    SmallMemory,
+    LargeMemory,
+}
+
+impl Figure {
+    /// With its unit.
+    pub fn title(self, sizes: &Sizes) -> String {
+        let Sizes { jobs, sets, idle_sets, rate, large, .. } = sizes;
+        match self {
+            Self::Burst => format!("Burst of {jobs} jobs: until every pod exists (s)"),
+            Self::SteadyMedian => format!("{rate} jobs a second: assignment to pod, median (ms)"),
+            Self::SteadyTail => format!("{rate} jobs a second: assignment to pod, p99 (ms)"),
+            Self::Writes => "Kubernetes writes for each job".into(),
+            Self::Calls => "GitHub calls for each job".into(),
+            Self::Memory => format!("Memory with {} sets and {jobs} runners (MiB)", sets + idle_sets),
+            Self::Cpu => "Operator CPU for each job (ms)".into(),
+            Self::EmptyCall => "An empty module's call (µs)".into(),
+            Self::Decision => "One stock decision (µs)".into(),
+            Self::SmallCpu => format!("Fleet of {jobs}: CPU for each job (ms)"),
+            Self::LargeCpu => format!("Fleet of {large}: CPU for each job (ms)"),
+            Self::SmallMemory => format!("Fleet of {jobs}: memory (MiB)"),
+            Self::LargeMemory => format!("Fleet of {large}: memory (MiB)"),
+        }
+    }
+}
+
+/// One sample from each run.
+#[derive(Default)]
+pub struct Samples(pub BTreeMap<Figure, BTreeMap<Contender, Vec<f64>>>);
+
+impl Samples {
+    pub fn add(&mut self, figure: Figure, contender: Contender, sample: f64) {
+        self.0.entry(figure).or_default().entry(contender).or_default().push(sample);
+    }
+
+    pub fn summary(&self, figure: Figure, contender: Contender) -> Option<Summary> {
+        let samples = self.0.get(&figure)?.get(&contender)?;
+        let mut sorted = samples.clone();
+        sorted.sort_by(f64::total_cmp);
+        let (least, most, count) = (*sorted.first()?, *sorted.last()?, sorted.len());
+        let median = sorted[(count - 1) / 2].midpoint(sorted[count / 2]);
+        Some(Summary { median, least, most, samples: samples.clone() })
+    }
+
+    pub fn median(&self, figure: Figure, contender: Contender) -> Option<f64> {
+        self.summary(figure, contender).map(|it| it.median)
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub median: f64,
+    pub least: f64,
+    pub most: f64,
+    pub samples: Vec<f64>,
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.samples.len() {
+            1 => write!(f, "{} (one run)", rounded(self.median)),
+            _ => write!(f, "{} ({}–{})", rounded(self.median), rounded(self.least), rounded(self.most)),
+        }
+    }
+}
+
+/// By nearest rank: the least value that so many percent of the values do not exceed.
+pub fn percentile(values: &[f64], percent: usize) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied()
+}
+
+/// To three digits, or to a whole number.
+pub fn rounded(value: f64) -> String {
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_one_of_the_values_whatever_their_order() {
+        let values: Vec<f64> = (1..=200).rev().map(f64::from).collect();
+        assert_eq!([50, 99, 100].map(|percent| percentile(&values, percent)), [Some(100.0), Some(198.0), Some(200.0)]);
+        assert_eq!((percentile(&[7.0], 99), percentile(&[], 50)), (Some(7.0), None));
+    }
+
+    #[test]
+    fn runs_are_shown_as_their_median_and_range() {
+        let mut samples = Samples::default();
+        let shown = [120.4, 2.5, 30.0, 10.0].map(|sample| {
+            samples.add(Figure::Burst, Contender::Pacer, sample);
+            samples.summary(Figure::Burst, Contender::Pacer).unwrap().to_string()
+        });
+        assert_eq!(shown, ["120 (one run)", "61.5 (2.50–120)", "30.0 (2.50–120)", "20.0 (2.50–120)"]);
+    }
+}

@@ -1,0 +1,86 @@
+//! Runs ARC's listener pods as local processes.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use futures::future::BoxFuture;
+use k8s_openapi::api::core::v1::{Container, Pod, Secret};
+use kube::{Api, Client, ResourceExt};
+use pacer_testbed::{
+    control_plane::Access,
+    node::{Env, LocalPods},
+};
+use serde_json::Value;
+
+pub const IMAGE: &str = "registry.invalid/arc-listener:latest";
+
+/// The listener reads its identity from a fixed path, so it gets a mount namespace in which that leads to its folder.
+const ENTER: &str = r#"exec >>"$1/log" 2>&1
+mount -t tmpfs tmpfs /var/run && mkdir -p /var/run/secrets/kubernetes.io &&
+ln -s "$1" /var/run/secrets/kubernetes.io/serviceaccount && echo $$ >"$1/pid" && exec "$2""#;
+
+pub struct Listeners {
+    pub program: PathBuf,
+    pub access: Access,
+    pub client: Client,
+    /// Gets a folder for each pod.
+    pub dir: PathBuf,
+}
+
+impl Listeners {
+    async fn prepare(&self, pod: &Pod) -> Result<Command> {
+        let (namespace, dir) = (pod.namespace().unwrap_or_default(), self.dir.join(pod.name_any()));
+        let spec = pod.spec.as_ref().context("the listener pod has no spec")?;
+        fs::create_dir_all(&dir)?;
+
+        let secret = spec.volumes.iter().flatten().find_map(|it| it.secret.as_ref()?.secret_name.as_deref());
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), &namespace);
+        let secret = secrets.get(secret.context("the listener pod mounts no Secret")?).await?;
+        for (name, content) in secret.data.into_iter().flatten() {
+            fs::write(dir.join(name), content.0)?;
+        }
+
+        let (account, file) = (spec.service_account_name.as_deref().unwrap_or("default"), dir.join("kubeconfig"));
+        self.access.write_service_account_kubeconfig(&namespace, account, &file).await?;
+        let config: Value = serde_json::from_slice(&fs::read(file)?)?;
+        let text = |path| config.pointer(path).and_then(Value::as_str).context("the kubeconfig is incomplete");
+        fs::write(dir.join("token"), text("/users/0/user/token")?)?;
+        fs::copy(self.access.kubeconfig.with_file_name("ca.crt"), dir.join("ca.crt"))?;
+        let server = text("/clusters/0/cluster/server")?.trim_start_matches("https://");
+        let (host, port) = server.rsplit_once(':').context("the API server's address has no port")?;
+
+        let mut command = Command::new("unshare");
+        command.args(["--user", "--map-root-user", "--mount", "sh", "-c", ENTER, "sh"]).arg(&dir).arg(&self.program);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env("KUBERNETES_SERVICE_HOST", host).env("KUBERNETES_SERVICE_PORT", port);
+        command.env("LISTENER_CONFIG_PATH", dir.join("config.json"));
+        Ok(command)
+    }
+}
+
+impl LocalPods for Listeners {
+    fn command<'a>(
+        &'a self,
+        pod: &'a Pod,
+        container: &'a Container,
+        _: &'a Env,
+    ) -> BoxFuture<'a, Result<Option<Command>>> {
+        Box::pin(async move {
+            if container.image.as_deref() == Some(IMAGE) { self.prepare(pod).await.map(Some) } else { Ok(None) }
+        })
+    }
+}
+
+/// The folder of each listener that was started, with its `log` and `pid`.
+pub fn folders(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The latest process of each listener.
+pub fn process_ids(dir: &Path) -> impl Iterator<Item = u32> {
+    folders(dir).filter_map(|folder| fs::read_to_string(folder.join("pid")).ok()?.trim().parse().ok())
+}

@@ -1,0 +1,70 @@
+//! Measures Pacer, ARC and a bare client in turn on the test bed. See `docs/performance.md`.
+
+mod chart;
+mod contender;
+mod decision;
+mod figures;
+mod floor;
+mod listeners;
+mod options;
+mod pods;
+mod report;
+mod scenario;
+mod stage;
+mod takeover;
+mod targets;
+mod usage;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use contender::Contender;
+use options::{Measure, Options};
+use report::Report;
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    if options.takeover {
+        return takeover::run(&options).await;
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("This is not a release build. It hosts the simulator and the floor, so its figures mean nothing.");
+    }
+    let mut report = Report::new(&options);
+    report.save()?;
+    for run in 1..=options.runs {
+        let long = options.long_runs.is_none_or(|most| run <= most);
+        for contender in options.contenders() {
+            if contender != Contender::ArcDefault || long {
+                let part = async |report: &mut Report| scenario::side_by_side(&options, contender, report).await;
+                attempt(&mut report, &format!("Run {run}, {}", contender.name()), part).await?;
+            }
+        }
+        if options.wants(Measure::Decision) {
+            let part = async |report: &mut Report| decision::measure(&options, report).await;
+            attempt(&mut report, &format!("Run {run}, one decision"), part).await?;
+        }
+        if options.wants(Measure::Scale) && long {
+            let part = async |report: &mut Report| scenario::growth(&options, report).await;
+            attempt(&mut report, &format!("Run {run}, a small and a large fleet"), part).await?;
+        }
+    }
+    print!("{}", report.table());
+    ensure!(report.failures.is_empty(), "not everything was measured:\n{}", report.failures.join("\n"));
+    Ok(())
+}
+
+/// A part that fails costs only its own figures, and an interrupted benchmark leaves those that it has.
+async fn attempt(report: &mut Report<'_>, name: &str, part: impl AsyncFnOnce(&mut Report) -> Result<()>) -> Result<()> {
+    let began = Instant::now();
+    eprintln!("{name}");
+    if let Err(error) = part(report).await {
+        eprintln!("  failed: {error:#}");
+        report.failures.push(format!("{name}: {}", format!("{error:#}").lines().next().unwrap_or_default()));
+    }
+    eprintln!("  took {:.0?}", began.elapsed());
+    report.save()
+}

@@ -1,0 +1,90 @@
+//! Notes when each runner pod appears, and stands in for the scheduler, which would only take CPU from the contenders.
+
+use std::{
+    collections::{HashMap, HashSet},
+    pin::pin,
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, Client, ResourceExt,
+    core::PartialObjectMeta,
+    runtime::{WatchStreamExt, watcher},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::stage::{RUNNERS, post};
+
+pub const NODE: &str = "node";
+const CONCURRENT_BINDINGS: usize = 16;
+
+#[derive(Default)]
+pub struct Seen {
+    /// When each runner pod appeared, by name.
+    pub appeared: HashMap<String, Timestamp>,
+    /// The runner pods that exist.
+    pub present: HashSet<String>,
+}
+
+pub struct Pods {
+    pub seen: Arc<Mutex<Seen>>,
+    held: watch::Sender<bool>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Pods {
+    pub fn watch(client: Client) -> Self {
+        let (seen, held) = (Arc::<Mutex<Seen>>::default(), watch::Sender::new(false));
+        let task = tokio::spawn(follow(client, seen.clone(), held.subscribe()));
+        Self { seen, held, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// While held, new pods get no node.
+    pub fn hold(&self, held: bool) {
+        self.held.send_replace(held);
+    }
+}
+
+async fn follow(client: Client, seen: Arc<Mutex<Seen>>, held: watch::Receiver<bool>) {
+    let pods = Api::<PartialObjectMeta<Pod>>::all(client.clone());
+    let mut events = pin!(watcher(pods, watcher::Config::default()).default_backoff());
+    let (mut known, slots) = (HashMap::new(), Arc::new(Semaphore::new(CONCURRENT_BINDINGS)));
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
+                let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+                if namespace == RUNNERS {
+                    let mut seen = seen.lock();
+                    seen.appeared.entry(name.clone()).or_insert_with(Timestamp::now);
+                    seen.present.insert(name.clone());
+                }
+                known.entry(pod.uid()).or_insert_with(|| {
+                    let binding = bind(client.clone(), namespace, name, held.clone(), slots.clone());
+                    AbortOnDropHandle::new(tokio::spawn(binding))
+                });
+            }
+            Ok(watcher::Event::Delete(pod)) => {
+                known.remove(&pod.uid());
+                seen.lock().present.remove(&pod.name_any());
+            }
+            Ok(watcher::Event::Init) => seen.lock().present.clear(),
+            Ok(watcher::Event::InitDone) => {}
+            Err(error) => eprintln!("  the watch on pods failed, so times may be late: {error}"),
+        }
+    }
+}
+
+async fn bind(client: Client, namespace: String, name: String, mut held: watch::Receiver<bool>, slots: Arc<Semaphore>) {
+    _ = held.wait_for(|held| !held).await;
+    let _slot = slots.acquire().await;
+    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": NODE}});
+    if let Err(error) = post(&client, &format!("/api/v1/namespaces/{namespace}/pods/{name}/binding"), &binding).await {
+        eprintln!("  the pod {name} got no node: {error:#}");
+    }
+}

@@ -1,0 +1,128 @@
+//! The loads, and which figures are taken from each.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use crate::{
+    contender::Contender,
+    figures::{Figure, percentile},
+    floor::Floor,
+    options::{Measure, Options},
+    report::Report,
+    stage::Stage,
+    usage::{self, Meter},
+};
+
+/// How long a job of the steady load runs.
+const JOB: Duration = Duration::from_secs(5);
+
+/// One run of one contender: the steady load, then the burst, and then memory while the burst's jobs run.
+pub async fn side_by_side(options: &Options, contender: Contender, report: &mut Report<'_>) -> Result<()> {
+    let sizes = options.sizes;
+    let stage = &mut Stage::start(options, contender, sizes.sets + sizes.steady_jobs + sizes.jobs).await?;
+    if contender == Contender::Floor {
+        stage.pods.hold(true);
+        let (floor, began) = (Floor::connect(stage).await?, Timestamp::now());
+        floor.make_runners(sizes.jobs).await?;
+        report.add(Figure::Burst, contender, time_until_pods_exist(stage, sizes.jobs + 1, began).await?);
+        return Ok(());
+    }
+    warm_up(stage).await?;
+    if options.wants_steady_load() {
+        steady(stage, contender, report).await?;
+    }
+    if options.wants(Measure::Memory) {
+        stage.add_sets(sizes.sets..sizes.sets + sizes.idle_sets, 0).await?;
+    }
+    if options.wants(Measure::Burst) || options.wants(Measure::Memory) {
+        usage::until_quiet(stage).await?;
+        report.add(Figure::Burst, contender, burst(stage, sizes.jobs).await?);
+    }
+    if options.wants(Measure::Memory) {
+        report.add(Figure::Memory, contender, memory_at_work(stage).await?);
+    }
+    Ok(())
+}
+
+/// Pacer with a small and with a large fleet, each from the burst to the last deletion.
+pub async fn growth(options: &Options, report: &mut Report<'_>) -> Result<()> {
+    let fleets = [
+        (options.sizes.jobs, Figure::SmallCpu, Figure::SmallMemory),
+        (options.sizes.large, Figure::LargeCpu, Figure::LargeMemory),
+    ];
+    for (jobs, cpu, memory) in fleets {
+        let stage = &mut Stage::start(options, Contender::Pacer, usize::MAX).await?;
+        warm_up(stage).await?;
+        let meter = Meter::start(stage).await?;
+        burst(stage, jobs).await?;
+        report.add(memory, Contender::Pacer, memory_at_work(stage).await?);
+        stage.github.finish_all();
+        stage.until_jobs_are_cleared_away().await?;
+        report.add(cpu, Contender::Pacer, meter.stop(stage).await?.cpu_ms / jobs as f64);
+    }
+    Ok(())
+}
+
+/// One job on each set, so that no measure pays for tokens, connections or caches.
+async fn warm_up(stage: &mut Stage<'_>) -> Result<()> {
+    let sets = stage.options.sizes.sets;
+    stage.add_sets(0..sets, 0).await?;
+    (0..sets).for_each(|number| _ = stage.queue(number, Some(Duration::from_secs(1))));
+    stage.until_jobs_are_cleared_away().await
+}
+
+async fn steady(stage: &mut Stage<'_>, contender: Contender, report: &mut Report<'_>) -> Result<()> {
+    let (sizes, meter) = (stage.options.sizes, Meter::start(stage).await?);
+    let (mut beat, mut jobs) = (tokio::time::interval(Duration::from_secs(1) / sizes.rate), Vec::new());
+    for number in 0..sizes.steady_jobs {
+        beat.tick().await;
+        jobs.push(stage.queue(number, Some(JOB)));
+    }
+    stage.until_jobs_are_cleared_away().await?;
+    let used = meter.stop(stage).await?;
+
+    let wait = |job: &u64| {
+        let job = stage.github.job(*job)?;
+        let appeared = *stage.pods.seen.lock().appeared.get(job.pod?.split_once('/')?.1)?;
+        // A job that finds a spare pod has not waited for one.
+        Some(appeared.duration_since(job.assigned?).as_secs_f64().max(0.0) * 1000.0)
+    };
+    let waits: Vec<f64> = jobs.iter().map(wait).collect::<Option<_>>().context("a job ran on a pod that nobody saw")?;
+    for (figure, rank) in [(Figure::SteadyMedian, 50), (Figure::SteadyTail, 99)] {
+        report.add(figure, contender, percentile(&waits, rank).context("there was no job")?);
+    }
+    for (figure, tally) in [(Figure::Writes, used.writes), (Figure::Calls, used.calls)] {
+        report.add(figure, contender, tally.values().sum::<u64>() as f64 / jobs.len() as f64);
+        report.itemize(figure, contender, tally);
+    }
+    report.add(Figure::Cpu, contender, used.cpu_ms / jobs.len() as f64);
+    Ok(())
+}
+
+/// Queues jobs that run until they are told to finish. Their pods get no node, so that only their making is timed.
+async fn burst(stage: &mut Stage<'_>, jobs: usize) -> Result<f64> {
+    stage.pods.hold(true);
+    let began = Timestamp::now();
+    (0..jobs).for_each(|number| _ = stage.queue(number, None));
+    // A spare runner takes a job at once, and its pod counts.
+    time_until_pods_exist(stage, jobs, began).await
+}
+
+/// In seconds, to the moment at which the watch saw the pod that made the count full.
+async fn time_until_pods_exist(stage: &mut Stage<'_>, count: usize, began: Timestamp) -> Result<f64> {
+    stage
+        .until("every pod exists", async |stage| Ok(count.saturating_sub(stage.pods.seen.lock().present.len())))
+        .await?;
+    let seen = stage.pods.seen.lock();
+    let mut times: Vec<Timestamp> = seen.present.iter().map(|pod| seen.appeared[pod]).collect();
+    times.sort_unstable();
+    Ok(times.get(count - 1).context("a pod vanished")?.duration_since(began).as_secs_f64().max(0.0))
+}
+
+async fn memory_at_work(stage: &mut Stage<'_>) -> Result<f64> {
+    stage.pods.hold(false);
+    stage.until_jobs_run().await?;
+    usage::memory(stage).await
+}

@@ -1,0 +1,78 @@
+//! Hands sets with busy and idle runners from the real ARC to Pacer, and back.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::{contender::Contender, options::Options, stage::Stage};
+
+pub async fn run(options: &Options) -> Result<()> {
+    let sets = options.sizes.sets;
+    let stage = &mut Stage::start(options, Contender::ArcDefault, 0).await?;
+    // ARC removes a spare runner only after a silent poll.
+    stage.github.configure(|settings| settings.poll_hold = Duration::from_secs(5));
+    stage.add_sets(0..sets, 1).await?;
+    let scale_sets = |stage: &Stage| stage.github.scale_sets().iter().map(|set| set.id).collect::<Vec<_>>();
+    let at_first = scale_sets(stage);
+    // These run through both changes.
+    start_jobs(stage).await?;
+    let mut inherited = start_jobs(stage).await?;
+    settle(stage).await?;
+
+    for successor in [Contender::Pacer, Contender::ArcDefault] {
+        let (began, pods) = (Instant::now(), stage.pods.seen.lock().present.clone());
+        stage.stop_operator().await;
+        stage.plane.access().install_crds(&[successor.crds(options)?.to_owned()]).await?;
+        let sessions: Vec<_> = stage.github.scale_sets().into_iter().filter_map(|set| set.session).collect();
+        stage.start_operator(successor)?;
+        stage
+            .until("every set has a new session", async |stage| {
+                let open = stage.github.scale_sets().into_iter().filter_map(|set| set.session);
+                Ok(sets.saturating_sub(open.filter(|it| !sessions.contains(it)).count()))
+            })
+            .await?;
+        let took = began.elapsed();
+        settle(stage).await?;
+        let replaced = pods.difference(&stage.pods.seen.lock().present).count();
+        println!("{} listens after {took:.1?}, and replaced {replaced} of {sets} idle runners.", successor.name());
+
+        let own = start_jobs(stage).await?;
+        std::mem::replace(&mut inherited, own).into_iter().for_each(|job| stage.github.finish(job));
+        settle(stage).await?;
+        if successor == Contender::Pacer {
+            stage
+                .until("ARC's listeners and their rights are gone", async |stage| {
+                    let kinds = "autoscalinglisteners,pods,secrets,serviceaccounts,roles,rolebindings";
+                    let names = stage.plane.access().kubectl(&["get", kinds, "--all-namespaces", "-o=name"]).await?;
+                    Ok(names.lines().filter(|name| name.contains("-listener")).count())
+                })
+                .await?;
+        }
+    }
+    stage.github.finish_all();
+    stage.until_jobs_are_cleared_away().await?;
+    settle(stage).await?;
+    ensure!(scale_sets(stage) == at_first, "the scale sets at GitHub were replaced");
+    ensure!(stage.github.ledger().reused_configs.is_empty(), "a registration reached two pods");
+    println!("All {} jobs succeeded, and only the idle runners are left.", stage.github.counts().succeeded);
+    Ok(())
+}
+
+/// One for each set.
+async fn start_jobs(stage: &mut Stage<'_>) -> Result<Vec<u64>> {
+    let jobs = (0..stage.options.sizes.sets).map(|number| stage.queue(number, None)).collect();
+    stage.until_jobs_run().await.map(|()| jobs)
+}
+
+/// Waits until pods, resources and registrations are those of the running jobs and of one idle runner for each set.
+async fn settle(stage: &mut Stage<'_>) -> Result<()> {
+    crate::usage::until_quiet(stage).await?;
+    stage
+        .until("the runners match the jobs", async |stage| {
+            let wanted = stage.github.counts().running + stage.options.sizes.sets;
+            let resources = stage.first_names("ephemeralrunners").await?.len();
+            let found = [resources, stage.pods.seen.lock().present.len(), stage.github.runners().len()];
+            Ok(found.into_iter().map(|count| count.abs_diff(wanted)).sum())
+        })
+        .await
+}
