@@ -104,6 +104,7 @@ spec:
                 type: integer
               selector:
                 description: The sets that it applies to, by their labels. All if left out.
+                nullable: true
                 properties:
                   matchExpressions:
                     items:
@@ -122,10 +123,12 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
+                    nullable: true
                     type: object
                 type: object
               settings:
                 description: The module's settings. They are logged, so they are no place for secrets.
+                nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object

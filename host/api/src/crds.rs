@@ -35,7 +35,12 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         }),
         finish::<Runner>(default_status),
         finish::<HorizontalRunnerAutoscaler>(|_| {}),
-        finish::<RunnerPolicy>(|_| {}),
+        finish::<RunnerPolicy>(|schema| {
+            // Server-side apply turns an object into null when it is emptied, as by `settings: {}`.
+            for path in [&["spec", "settings"][..], &["spec", "selector"], &["spec", "selector", "matchLabels"]] {
+                at(schema, path).nullable = Some(true);
+            }
+        }),
     ]
 }
 
