@@ -6,6 +6,7 @@
 
 mod cluster;
 mod crds;
+mod deployment;
 mod election;
 mod github;
 mod http;

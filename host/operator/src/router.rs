@@ -10,9 +10,9 @@ use tokio::sync::watch;
 
 use crate::cluster::{self, Kind, Object, Raw, kinds};
 use crate::runner::{self, Pod};
-use crate::scale_set;
 use crate::set::{self, Input, Key, Mailbox};
 use crate::term::Term;
+use crate::{deployment, scale_set};
 
 /// The sets that have tasks.
 pub struct Router {
@@ -37,13 +37,20 @@ static SCALE_SETS: Family = Family {
     pods: scale_set::POD_SELECTOR,
 };
 
+static DEPLOYMENTS: Family = Family {
+    set: &kinds::DEPLOYMENT,
+    part: &kinds::AUTOSCALER,
+    runner: &kinds::RUNNER,
+    pods: deployment::POD_SELECTOR,
+};
+
 pub async fn run(term: Term) {
-    let families = [&SCALE_SETS];
+    let families = if term.options.runner_deployments { vec![&SCALE_SETS, &DEPLOYMENTS] } else { vec![&SCALE_SETS] };
     let namespaces = term.options.watched().unwrap_or_else(|| vec![String::new()]);
     let unlisted = watch::Sender::new(namespaces.len() * families.len() * 4);
     let router = Arc::new(Router { term: term.clone(), sets: Mutex::default(), unlisted });
     for namespace in &namespaces {
-        for family in families {
+        for &family in &families {
             for kind in [family.set, family.part, family.runner] {
                 term.spawn(router.clone().watch_resources(kind, namespace.clone()));
             }
@@ -61,8 +68,14 @@ enum Role {
 
 fn classify(kind: &'static Kind, object: &Raw) -> Option<(Key, Role)> {
     let key = |kind, name: &str| Key { kind, namespace: object.namespace().to_owned(), name: name.to_owned() };
-    if *kind == kinds::SCALE_SET {
+    if *kind == kinds::SCALE_SET || *kind == kinds::DEPLOYMENT {
         Some((key(kind, object.name()), Role::Set))
+    } else if *kind == kinds::AUTOSCALER {
+        Some((key(&kinds::DEPLOYMENT, &deployment::target_name(object)), Role::Part))
+    } else if *kind == kinds::RUNNER {
+        // One that is not Pacer's and has an owner belongs to a replica set of ARC's.
+        let made_by_user = || object.controller().is_none().then(|| (key(kind, object.name()), Role::Set));
+        marked(object).filter(|key| key.runner_kind() == kind).map(|key| (key, Role::Runner)).or_else(made_by_user)
     } else if *kind == kinds::RUNNER_SET {
         let owner = object.controller().filter(|owner| owner.kind == kinds::SCALE_SET.name);
         Some((owner.map(|owner| key(&kinds::SCALE_SET, &owner.name)).or_else(|| marked(object))?, Role::Part))

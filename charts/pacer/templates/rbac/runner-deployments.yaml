@@ -1,7 +1,7 @@
 {{- /* RunnerDeployments come with no chart of their own that could grant these. */ -}}
 {{- define "pacer.rules.deployments" }}
 - apiGroups: [actions.summerwind.dev]
-  resources: [runnerdeployments, horizontalrunnerautoscalers]
+  resources: [runnerdeployments]
   verbs: [get, patch]
 - apiGroups: [actions.summerwind.dev]
   resources: [runners]

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use crate::Options;
 use crate::metrics::Metrics;
 use crate::options::Legacy;
+use crate::problem::Problem;
 use crate::term::now;
 
 pub struct Hubs {
@@ -26,6 +27,8 @@ pub struct Hub {
     pub client: Client,
     service: Cache,
     rest: Cache,
+    /// Why `rest` was last not filled.
+    rest_problem: Mutex<Option<Problem>>,
 }
 
 /// When it was taken, and each runner with its scale set's id. A failure is kept too, so that it is not repeated.
@@ -56,7 +59,8 @@ impl Hubs {
             return Ok(hub);
         }
         let client = Client::new(key.0.clone(), key.1.clone(), &key.2, self.options.clone())?;
-        let hub = Arc::new(Hub { client, service: Cache::default(), rest: Cache::default() });
+        let hub =
+            Arc::new(Hub { client, service: Cache::default(), rest: Cache::default(), rest_problem: Mutex::default() });
         shared.retain(|_, hub| hub.strong_count() > 0);
         shared.insert(key, Arc::downgrade(&hub));
         Ok(hub)
@@ -80,6 +84,23 @@ fn own_credentials(flags: &Legacy) -> anyhow::Result<Option<Credentials>> {
 }
 
 impl Hub {
+    /// Whether the runners that registered themselves could be listed, at most `max_age` ago.
+    pub async fn check_listing(&self, max_age: Span) -> Result<(), Problem> {
+        if self.listing(None, max_age).await.is_ok() {
+            return Ok(());
+        }
+        // With no problem known, whoever asked for the last listing gave up on it.
+        let known = self.rest_problem.lock().clone();
+        match known {
+            Some(problem) => Err(problem),
+            None => self
+                .listing(None, Span::default())
+                .await
+                .map(drop)
+                .or_else(|_| self.rest_problem.lock().clone().map_or(Ok(()), Err)),
+        }
+    }
+
     /// The runners of a scale set or, without one, those that registered themselves. At most `max_age` old.
     pub async fn listing(&self, scale_set: Option<i64>, max_age: Span) -> Result<Listing, Option<pacer_github::Error>> {
         let mut cache = if scale_set.is_some() { self.service.lock().await } else { self.rest.lock().await };
@@ -89,8 +110,9 @@ impl Hub {
                 let runners = self.client.list_runners().await?.into_iter();
                 runners.map(|it| (it.scale_set_id, Listed { id: it.id, name: it.name, busy: it.busy })).collect()
             } else {
-                let runners = self.client.list_rest_runners().await?.into_iter();
-                runners.map(|it| (0, Listed { id: it.id, name: it.name, busy: Some(it.busy) })).collect()
+                let runners = self.client.list_rest_runners().await;
+                *self.rest_problem.lock() = runners.as_ref().err().map(Problem::from);
+                runners?.into_iter().map(|it| (0, Listed { id: it.id, name: it.name, busy: Some(it.busy) })).collect()
             });
         }
         let ours = cache.1.as_ref().ok_or(None)?.iter().filter(|(id, _)| *id == scale_set.unwrap_or(0));

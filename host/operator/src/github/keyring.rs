@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::ByteString;
 use pacer_api::actions;
 use pacer_core::Pairs;
-use pacer_github::{Credentials, Proxy, ProxyServer, Transport};
+use pacer_github::{ConfigUrl, Credentials, Proxy, ProxyServer, Transport};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
@@ -54,6 +54,20 @@ struct Data<T> {
     data: BTreeMap<String, T>,
 }
 
+/// Credentials for one server must not be sent to another.
+fn check_server(secret: &str, data: &BTreeMap<String, ByteString>, url: &ConfigUrl) -> Result<(), Problem> {
+    for key in ["github_enterprise_url", "github_url"] {
+        let named = data.get(key).map(|value| String::from_utf8_lossy(&value.0)).unwrap_or_default();
+        let same = ConfigUrl::for_scope(&named, url.scope()).is_ok_and(|named| named.scope_key() == url.scope_key());
+        if !named.trim().is_empty() && !same {
+            let server = url.server();
+            let message = format!("{key} in Secret {secret} is not {server}; run another operator for that server");
+            return Err(Problem::new("UnsupportedServer", message));
+        }
+    }
+    Ok(())
+}
+
 impl Keyring {
     pub fn new(term: Term, namespace: String) -> Self {
         Self { term, namespace, entries: Mutex::default() }
@@ -96,6 +110,9 @@ impl Keyring {
         let credentials = match &access.secret {
             Some(name) => {
                 let data = self.data::<ByteString>(&kinds::SECRET, "SecretNotFound", name).await?;
+                if access.secret_may_name_server {
+                    check_server(name, &data, &access.url)?;
+                }
                 Credentials::from_secret(data.into_iter().map(|(key, value)| (key, value.0)))
                     .map_err(|error| Problem::new("InvalidCredentials", format!("Secret {name}: {error}")))?
             }

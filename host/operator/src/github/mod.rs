@@ -20,6 +20,8 @@ pub struct Access {
     pub secret: Option<String>,
     pub proxy: Option<Proxy>,
     pub ca: Option<KeyRef>,
+    /// A runner deployment's Secret can say which server it is for.
+    pub secret_may_name_server: bool,
 }
 
 impl Access {
@@ -38,6 +40,12 @@ impl Access {
             ));
         }
         let ca = tls.as_ref().and_then(|tls| tls.certificate_from.as_ref()?.config_map_key_ref.clone());
-        Ok(Self { url, secret: Some(secret.trim().to_owned()), proxy: proxy.clone(), ca })
+        Ok(Self {
+            url,
+            secret: Some(secret.trim().to_owned()),
+            proxy: proxy.clone(),
+            ca,
+            secret_may_name_server: false,
+        })
     }
 }

@@ -14,7 +14,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-pub use sets::{SetFigures, SetMetrics};
+pub use sets::{AutoscalerFigures, SetFigures, SetMetrics};
 
 use crate::set::Key;
 

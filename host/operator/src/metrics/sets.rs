@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use pacer_api::actions::{ListenerMetrics, MetricConfig};
 use pacer_core::decision::RunnerSet;
+use pacer_core::decision::scale::JobsMetric;
 use pacer_core::fleet::Summary;
 use pacer_github::{ConfigUrl, JobEvent};
 use parking_lot::Mutex;
@@ -34,6 +35,15 @@ pub struct SetFigures {
     pub summary: Summary,
     pub ready: bool,
     pub listening: bool,
+    /// A runner deployment's `spec.replicas`.
+    pub replicas: u32,
+    pub autoscaler: Option<AutoscalerFigures>,
+}
+
+#[derive(Clone)]
+pub struct AutoscalerFigures {
+    pub name: String,
+    pub jobs: Option<JobsMetric>,
 }
 
 pub struct SetMetrics {
@@ -81,6 +91,19 @@ impl SetMetrics {
         match family.style {
             Style::Own => Some(vec![("kind", self.key.kind.name.into()), ("namespace", namespace), ("name", name)]),
             Style::Controller => is_scale_set.then(|| arc(name).chain(self.scraped()).collect()),
+            Style::Deployment => (*self.key.kind == kinds::DEPLOYMENT)
+                .then(|| vec![("runnerdeployment", name), ("namespace", namespace)]),
+            Style::Autoscaler => Some(vec![
+                ("horizontalrunnerautoscaler", figures.autoscaler.as_ref()?.name.clone()),
+                ("namespace", namespace),
+            ]),
+            Style::Target => {
+                let own = [
+                    ("horizontalrunnerautoscaler", figures.autoscaler.as_ref()?.name.clone()),
+                    ("kind", "runnerdeployment".into()),
+                ];
+                Some(own.into_iter().chain(arc(name)).collect())
+            }
             Style::Listener => {
                 let config =
                     chosen(figures.config.as_ref().map(|it| &it.gauges), family.name).filter(|_| is_scale_set)?;
@@ -105,6 +128,10 @@ enum Style {
     Own,
     Controller,
     Listener,
+    Deployment,
+    Autoscaler,
+    /// An autoscaler, and what it scales.
+    Target,
 }
 
 struct Family {
@@ -120,7 +147,7 @@ macro_rules! gauges {
     };
 }
 
-static GAUGES: [Family; 16] = gauges! {
+static GAUGES: [Family; 27] = gauges! {
     Controller gha_controller_pending_ephemeral_runners "Runners that are starting or backing off." |_, it| it.summary.counts.starting + it.summary.counts.backing_off;
     Controller gha_controller_running_ephemeral_runners "Runners that are idle or busy." |_, it| it.summary.counts.idle + it.summary.counts.busy;
     Controller gha_controller_failed_ephemeral_runners "Runners whose pod is held after its exit." |_, it| it.summary.counts.held;
@@ -133,6 +160,17 @@ static GAUGES: [Family; 16] = gauges! {
     Listener gha_min_runners "The set's minRunners." |_, it| it.info.minimum;
     Listener gha_max_runners "The set's maxRunners." |_, it| it.info.maximum;
     Listener gha_desired_runners "Runners that the scale decision wants." |_, it| it.summary.wanted;
+    Deployment runnerdeployment_spec_replicas "The deployment's replicas, or what its autoscaler puts in their place." |_, it| it.autoscaler.as_ref().map_or(it.replicas, |_| it.summary.wanted);
+    Autoscaler horizontalrunnerautoscaler_spec_min_replicas "The autoscaler's minReplicas." |_, it| it.info.minimum;
+    Autoscaler horizontalrunnerautoscaler_spec_max_replicas "The autoscaler's maxReplicas." |_, it| it.info.maximum;
+    Autoscaler horizontalrunnerautoscaler_status_desired_replicas "Runners that the scale decision wants." |_, it| it.summary.wanted;
+    Target horizontalrunnerautoscaler_replicas_desired "Runners that the scale decision wants." |_, it| it.summary.wanted;
+    Target horizontalrunnerautoscaler_runners "Runners that are starting, idle, busy or backing off." |_, it| it.summary.counts.supply();
+    Target horizontalrunnerautoscaler_runners_registered "Runners that are idle or busy." |_, it| it.summary.counts.idle + it.summary.counts.busy;
+    Target horizontalrunnerautoscaler_runners_busy "Runners with a job." |_, it| it.summary.counts.busy;
+    Target horizontalrunnerautoscaler_necessary_replicas "Jobs that wait or run, in the last sample." |_, it| it.autoscaler.as_ref()?.jobs.as_ref().map(|jobs| jobs.queued + jobs.in_progress)?;
+    Target horizontalrunnerautoscaler_workflow_runs_queued "Jobs that wait, in the last sample." |_, it| it.autoscaler.as_ref()?.jobs.as_ref()?.queued;
+    Target horizontalrunnerautoscaler_workflow_runs_in_progress "Jobs that run, in the last sample." |_, it| it.autoscaler.as_ref()?.jobs.as_ref()?.in_progress;
     Own pacer_set_ready "1 while the set's Ready condition is true." |_, it| it.ready;
     Own pacer_pending_deregistrations "Runners whose registration could not be removed yet." |_, it| it.summary.pending_removals;
     Own pacer_unserved_jobs "Jobs that GitHub counts as assigned and that no runner of the set works on." |_, it| it.summary.statistics.as_ref()?.assigned.saturating_sub(it.summary.counts.busy);

@@ -15,14 +15,14 @@ use serde_json::Value;
 
 pub use executor::Executor;
 pub use pod_state::{Pod, pod_view};
-pub use pod_template::{check_template, secret_variable, set_variables};
+pub use pod_template::{check_template, pairs, secret_variable, set_variables};
 
-use crate::cluster::Raw;
+use crate::cluster::{Raw, kinds};
 use crate::github::Access;
 use crate::problem::Problem;
-use crate::scale_set;
 use crate::set::{Key, Set, Setup};
 use crate::term::Operator;
+use crate::{deployment, scale_set};
 
 /// On everything that Pacer makes for a set: the set's kind and name.
 pub const SET_ANNOTATION: &str = "pacer.dev/set";
@@ -47,8 +47,8 @@ pub trait Dialect: Sync {
     fn write_status(&self, spec: &Value, record: &RunnerRecord) -> Value;
 }
 
-pub fn dialect(_: &Key) -> &'static dyn Dialect {
-    &scale_set::EphemeralRunners
+pub fn dialect(key: &Key) -> &'static dyn Dialect {
+    if *key.kind == kinds::SCALE_SET { &scale_set::EphemeralRunners } else { &deployment::Runners }
 }
 
 /// A template for a runner's spec. `setup` has the labels and annotations that its pods inherit.
@@ -56,11 +56,8 @@ pub fn template(set: &Set, setup: &Setup, mut spec: Value) -> Arc<Template> {
     spec.sort_all_objects();
     let dialect = dialect(&set.key);
     let pod = dialect.pod(&set.term, &spec, "", "");
-    let with_own = |inherited: &Pairs, field: &str| {
-        let own = pod["metadata"][field].as_object().into_iter().flatten();
-        let own = own.filter_map(|(key, value)| Some((key.clone(), pod_template::text(value)?)));
-        inherited.clone().into_iter().chain(own).collect()
-    };
+    let with_own =
+        |inherited: &Pairs, field: &str| inherited.clone().into_iter().chain(pairs(&pod["metadata"][field])).collect();
     let mut annotations: Pairs = with_own(&setup.annotations, "annotations");
     annotations.insert(SET_ANNOTATION.into(), set.key.mark());
     Arc::new(Template {
@@ -129,6 +126,11 @@ pub fn inherited_labels(options: &crate::Options, labels: &Pairs) -> Pairs {
     let excluded = options.exclude_label_propagation_prefix.iter().map(String::as_str).filter(|it| !it.is_empty());
     let inherited = |key: &str| !excluded.clone().chain(TRACKING_LABELS).any(|prefix| key.starts_with(prefix));
     labels.iter().filter(|(key, _)| inherited(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// A set's name as a label's value. Two long names that begin alike must not select each other's runners.
+pub fn name_label(name: &str) -> String {
+    if name.len() > 63 { format!("{}-{}", names::cut(name, 54), names::digest(&[name], 8)) } else { name.to_owned() }
 }
 
 /// A set's resource as policies see it.

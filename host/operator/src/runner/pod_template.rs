@@ -50,10 +50,11 @@ pub(super) fn text(value: &Value) -> Option<String> {
     }
 }
 
+pub fn pairs(value: &Value) -> Pairs {
+    value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.clone(), text(value)?))).collect()
+}
+
 pub(super) fn placement(spec: &Value) -> PodPlacement {
-    let pairs = |value: &Value| -> Pairs {
-        value.as_object().into_iter().flatten().filter_map(|(key, value)| Some((key.clone(), text(value)?))).collect()
-    };
     let toleration = |it: &Value| {
         let [key, operator, value, effect] =
             ["key", "operator", "value", "effect"].map(|key| text(&it[key]).unwrap_or_default());

@@ -1,12 +1,12 @@
 //! The labels and annotations of a set, and those that its children inherit.
 
 use pacer_api::Meta;
-use pacer_core::{Pairs, names};
+use pacer_core::Pairs;
 use pacer_github::ConfigUrl;
 
 use super::{GROUP_ANNOTATION, NAME_ANNOTATION, NAME_LABEL};
 use crate::cluster::Raw;
-use crate::runner::{SET_ANNOTATION, inherited_labels};
+use crate::runner::{SET_ANNOTATION, inherited_labels, name_label};
 use crate::set::Set;
 
 pub const URL_LABELS: [&str; 3] =
@@ -29,11 +29,7 @@ pub fn of_child(set: &Set, object: &Raw, component: &str, metas: &[&Option<Meta>
     let metas = || metas.iter().filter_map(|meta| meta.as_ref());
     let mut labels = inherited_labels(&set.term.options, object.labels());
     labels.extend(metas().flat_map(|meta| meta.labels.clone()));
-    // Two long names that begin alike must not select each other's runners.
-    let name = match object.name() {
-        name if name.len() > 63 => format!("{}-{}", names::cut(name, 54), names::digest(&[name], 8)),
-        name => name.to_owned(),
-    };
+    let name = name_label(object.name());
     let computed = [
         ("app.kubernetes.io/part-of", "gha-runner-scale-set"),
         ("app.kubernetes.io/component", component),

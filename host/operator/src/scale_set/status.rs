@@ -57,6 +57,7 @@ impl ScaleSetKeeper {
             summary: summary.clone(),
             ready: conditions.unready().is_none(),
             listening: conditions.github.is_none(),
+            ..SetFigures::default()
         });
 
         let (present, before): (AutoscalingRunnerSetStatus, _) = (object.read_status(), Stored::of(object));

@@ -8,6 +8,7 @@ mod status;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use pacer_core::Pairs;
 use pacer_core::fleet::{Event, SetRecord, SetView, Summary};
 use tokio::sync::{Notify, mpsc, watch};
@@ -19,8 +20,8 @@ pub use status::{Conditions, Pacing, Stored};
 use crate::cluster::{Kind, Raw, Reference, kinds};
 use crate::github::{Access, Keyring};
 use crate::router::Router;
-use crate::scale_set;
 use crate::term::Term;
+use crate::{deployment, scale_set};
 
 /// Names a set.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -154,7 +155,11 @@ pub fn start(term: &Term, router: Arc<Router>, key: Key) -> Mailbox {
     term.spawn(async move {
         router.listed().await;
         let set = tasks;
-        let keep = keeper::run::<scale_set::ScaleSetKeeper>(set.clone());
+        let keep = if *set.key.kind == kinds::SCALE_SET {
+            keeper::run::<scale_set::ScaleSetKeeper>(set.clone()).boxed()
+        } else {
+            keeper::run::<deployment::DeploymentKeeper>(set.clone()).boxed()
+        };
         let keep = set.retired.clone().run_until_cancelled_owned(keep);
         set.term.spawn(async { keep.await.unwrap_or_default() });
         driver::run(set.clone(), inputs, &router).await;

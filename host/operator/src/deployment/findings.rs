@@ -1,0 +1,38 @@
+//! What a resource asks for that Pacer does not honour. The keeper's conditions come from the same checks.
+
+use pacer_api::{HorizontalRunnerAutoscalerSpec, RunnerDeploymentSpec, RunnerSpec};
+use pacer_core::{Span, diff};
+use serde::de::DeserializeOwned;
+
+use super::{autoscaler, spec};
+use crate::cluster::{Raw, kinds};
+use crate::problem::Problem;
+
+/// For an object of `actions.summerwind.dev` with this `kind`. What keeps it from working comes first. A finding with
+/// the reason `UnsupportedField` or `UnsupportedWebhook` names something that is left out while the rest works.
+pub fn findings(kind: &str, object: &Raw) -> Vec<Problem> {
+    let of_runner = |runner: RunnerSpec| [spec::faults(&runner), spec::ignored(&runner)].concat();
+    let of_autoscaler = |spec: HorizontalRunnerAutoscalerSpec| {
+        let faults = [autoscaler::check_target(&spec).err(), autoscaler::facts(&spec, Span::default()).err()];
+        faults.into_iter().flatten().chain(autoscaler::webhooks(&spec)).collect()
+    };
+    let found = match kind {
+        "RunnerSet" => {
+            let message = "Pacer does not serve RunnerSets; use a RunnerDeployment or an AutoscalingRunnerSet";
+            Err(Problem::new("UnsupportedKind", message))
+        }
+        _ if kind == kinds::DEPLOYMENT.name => read(object).map(|it: RunnerDeploymentSpec| of_runner(it.template.spec)),
+        // One that has an owner is a copy of its owner's template.
+        _ if kind == kinds::RUNNER.name && object.controller().is_none() => read(object).map(of_runner),
+        _ if kind == kinds::AUTOSCALER.name => read(object).map(of_autoscaler),
+        _ => Ok(Vec::new()),
+    };
+    found.unwrap_or_else(|problem| vec![problem])
+}
+
+pub(super) fn read<T: DeserializeOwned + Default>(object: &Raw) -> Result<T, Problem> {
+    object.read_spec().map_err(|error| {
+        let cause = diff::scrub(&error.to_string(), &object.read_spec().unwrap_or_default());
+        Problem::new("InvalidSpec", format!("the spec cannot be read: {cause}"))
+    })
+}

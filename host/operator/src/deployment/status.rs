@@ -1,0 +1,178 @@
+//! The status, the Events and the gauges of a RunnerDeployment, a user's Runner and an autoscaler.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pacer_api::{Condition, HorizontalRunnerAutoscalerStatus, RunnerDeploymentStatus, RunnerStatus};
+use serde_json::{Value, json};
+
+use super::keeper::{DeploymentKeeper, Pass};
+use super::scaling::Scaler;
+use super::{NAME_LABEL, POD_SELECTOR, autoscaler, runners};
+use crate::cluster::{ApiError, Kind, Raw, kinds};
+use crate::metrics::{AutoscalerFigures, SetFigures, SetMetrics};
+use crate::problem::Problem;
+use crate::runner;
+use crate::set::{Conditions, Next, Pacing, Set, Stored};
+
+const COUNTS_EVERY: Duration = Duration::from_secs(3);
+/// Findings in one condition. `pacer check` lists them all.
+const MOST_FINDINGS: usize = 10;
+
+pub(super) struct State {
+    metrics: Arc<SetMetrics>,
+    /// By the object's UID.
+    objects: HashMap<String, Written>,
+}
+
+struct Written {
+    pacing: Pacing,
+    /// The problems that have made an Event, and are still there.
+    warned: Vec<&'static str>,
+}
+
+impl State {
+    pub fn new(set: &Set) -> Self {
+        Self { metrics: set.term.metrics.for_set(&set.key), objects: HashMap::new() }
+    }
+
+    /// Ends the set's series.
+    pub fn forget_set(&mut self, set: &Set) {
+        self.metrics = set.term.metrics.for_set(&set.key);
+    }
+}
+
+/// A status that an object should have.
+struct Update<'a> {
+    kind: &'static Kind,
+    object: &'a Raw,
+    status: Value,
+    /// Whether it differs by more than counts that change with every job.
+    urgent: bool,
+    problems: [Option<&'a Problem>; 2],
+}
+
+fn conditions_of(object: &Raw) -> Vec<Condition> {
+    serde_json::from_value(object.read_status::<Value>()["conditions"].clone()).unwrap_or_default()
+}
+
+fn count(runners: u32) -> i32 {
+    runners.try_into().unwrap_or(i32::MAX)
+}
+
+impl DeploymentKeeper {
+    pub(super) async fn write_status(
+        &mut self,
+        pass: &Pass,
+        scaler: Option<&Scaler>,
+        next: &mut Next,
+    ) -> Result<(), ApiError> {
+        let Some(report) = self.set.report.borrow().clone() else { return Ok(()) };
+        let (object, link, summary) = (&*pass.object, &pass.link, &report.summary);
+        let connecting = (!link.usable).then(|| Problem::new("Connecting", "GitHub has not been reached yet"));
+        let deleting =
+            object.deletion().map(|_| Problem::new("Deleting", "waiting for its runners to finish their jobs"));
+        let health = Conditions::new(deleting.or(pass.fault.clone()), link.problem.clone().or(connecting), &report);
+        let ignored = pass.ignored.first().map(|first| {
+            let all: Vec<&str> = pass.ignored.iter().take(MOST_FINDINGS).map(|it| it.message.as_str()).collect();
+            Problem::new(first.reason, all.join(". "))
+        });
+        let (present, generation) = (conditions_of(object), object.metadata.generation);
+        let mut conditions = health.render(&present, generation);
+        conditions.push(Conditions::one("Supported", ignored.as_ref(), "AllHonoured", &present, generation));
+
+        let (minimum, maximum) = scaler.map(Scaler::bounds).unwrap_or_default();
+        self.status.metrics.update(SetFigures {
+            url: pass.access.as_ref().map(|access| access.url.clone()),
+            info: runner::set_info(&self.set.key, None, minimum, maximum),
+            summary: summary.clone(),
+            ready: health.unready().is_none(),
+            replicas: pass.replicas,
+            autoscaler: scaler.map(|it| AutoscalerFigures { name: it.object.name().to_owned(), jobs: it.jobs() }),
+            ..SetFigures::default()
+        });
+
+        let before = Stored::of(object);
+        let mut stored = before.clone();
+        stored.update(&report);
+        let urgent = (&stored.fleet.backoff, stored.fleet.wanted) != (&before.fleet.backoff, before.fleet.wanted)
+            || Conditions::differ(&present, &conditions);
+        let (counts, ready) = (summary.counts, summary.counts.idle + summary.counts.busy);
+        let status = if self.is_single() {
+            let unready = health.unready();
+            json!(RunnerStatus {
+                phase: if ready > 0 { "Running" } else { "Pending" }.into(),
+                ready: ready > 0,
+                busy: counts.busy > 0,
+                reason: unready.map(|it| it.reason.to_owned()).unwrap_or_default(),
+                message: unready.map(|it| it.message.clone()).unwrap_or_default(),
+                last_registration_check_time: None,
+                registration: (ready > 0).then(|| runners::registration(pass.runner.clone())),
+                replicas: Some(1),
+                conditions,
+                observed_generation: generation,
+                pacer: stored.to_value(),
+            })
+        } else {
+            json!(RunnerDeploymentStatus {
+                replicas: count(counts.supply()),
+                ready_replicas: count(ready),
+                available_replicas: count(ready),
+                updated_replicas: count(counts.supply().saturating_sub(summary.stale)),
+                desired_replicas: count(summary.wanted),
+                selector: format!("{NAME_LABEL}={},{POD_SELECTOR}", runner::name_label(object.name())),
+                conditions,
+                observed_generation: generation,
+                pacer: stored.to_value(),
+            })
+        };
+        let problems = [pass.fault.as_ref().or(link.problem.as_ref()), ignored.as_ref()];
+        self.write(Update { kind: self.set.key.kind, object, status, urgent, problems }, next).await
+    }
+
+    pub(super) async fn write_scalers(&mut self, scalers: &[Scaler], next: &mut Next) -> Result<(), ApiError> {
+        let (report, resources) = (self.set.report.borrow().clone(), self.set.resources.snapshot());
+        let exists = |uid: &str| resources.parts.contains_key(uid) || resources.set.iter().any(|it| it.uid() == uid);
+        self.status.objects.retain(|uid, _| exists(uid));
+        let Some(report) = report else { return Ok(()) };
+        for scaler in scalers {
+            let (object, webhooks) = (&*scaler.object, autoscaler::webhooks(&scaler.spec));
+            let unready = scaler.problem.as_ref().or(webhooks.as_ref());
+            let unsupported = scaler.problem.as_ref().filter(|it| it.reason.starts_with("Unsupported"));
+            let (present, generation) = (conditions_of(object), object.metadata.generation);
+            let conditions = vec![
+                Conditions::one("Ready", unready, "Scaling", &present, generation),
+                Conditions::one("Supported", unsupported.or(webhooks.as_ref()), "AllHonoured", &present, generation),
+            ];
+            let record = scaler.facts.as_ref().map(|_| &report.record);
+            let urgent = Conditions::differ(&present, &conditions);
+            let status = json!(HorizontalRunnerAutoscalerStatus {
+                desired_replicas: record.and_then(|it| it.wanted).map(count),
+                last_successful_scale_out_time: record.and_then(|it| it.last_scale_up).map(Into::into),
+                conditions,
+                observed_generation: generation,
+                ..HorizontalRunnerAutoscalerStatus::default()
+            });
+            let problems = [scaler.problem.as_ref(), webhooks.as_ref()];
+            self.write(Update { kind: &kinds::AUTOSCALER, object, status, urgent, problems }, next).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, update: Update<'_>, next: &mut Next) -> Result<(), ApiError> {
+        let Update { kind, object, status, urgent, problems } = update;
+        let (term, reference) = (&self.set.term, object.reference(kind));
+        let new = || Written { pacing: Pacing::new(COUNTS_EVERY), warned: Vec::new() };
+        let written = self.status.objects.entry(reference.uid.clone()).or_insert_with(new);
+        let problems = problems.into_iter().flatten();
+        for problem in problems.clone().filter(|it| !written.warned.contains(&it.reason)) {
+            term.events.warn(&reference, problem.reason, problem.message.clone());
+        }
+        written.warned = problems.map(|it| it.reason).collect();
+        if written.pacing.due(status != object.read_status::<Value>(), urgent, next) {
+            self.set.resources.written(term.cluster.set_status(&reference, status).await?);
+        }
+        Ok(())
+    }
+}
