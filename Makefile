@@ -1,0 +1,83 @@
+# Every target installs what it needs, with no root. Tools and build products live in CACHE, so a fresh clone reuses them.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pacer
+TOOLS := $(CACHE)/tools-1/bin
+export CARGO_TARGET_DIR ?= $(CACHE)/target
+export PATH := $(TOOLS):$(PATH)
+export PACER_BIN := $(CURDIR)/bin/pacer
+export TESTBED_BIN := $(CURDIR)/bin/testbed
+export CGO_ENABLED := 0
+export GOTOOLCHAIN := local
+# Make looks a plain command up before it applies the PATH above; a shell does not.
+SHELL := /usr/bin/env bash
+.NOTPARALLEL:
+
+# Always the whole workspace: selecting packages would change the dependencies' features, and build them again.
+CARGO_FLAGS := --workspace --locked
+IN_PLUGINS := cd plugins && CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)/plugins"
+USAGE := $(CARGO_TARGET_DIR)/rights-used
+
+.PHONY: build demo test test-node chaos lint bench dist tools test-tools
+
+## bin/pacer and bin/testbed, beside links to kubectl, helm and the Rust toolchain
+build: tools
+	cargo build $(CARGO_FLAGS) --bin pacer --bin testbed --bin demo
+	@mkdir -p bin
+	@install "$(CARGO_TARGET_DIR)"/debug/{pacer,testbed} bin/
+	@ln -sf "$(TOOLS)"/{kubectl,helm,cargo,rustc,rustdoc,rustfmt,cargo-fmt,cargo-clippy,clippy-driver} bin/
+	@ln -sf "$(TOOLS)"/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler} bin/
+
+## Jobs on a real control plane and a simulated GitHub, with every decision shown
+demo: build
+	@"$(CARGO_TARGET_DIR)/debug/demo"
+
+## Every test that needs no root
+test: test-tools build
+	plugins/build.sh --check
+	$(IN_PLUGINS) cargo test --locked --quiet
+	bin/pacer policy test policies
+	cd tests/conformance && go test -count=1 ./...
+	examples/check.sh
+	rm -rf "$(USAGE)" && mkdir -p "$(USAGE)"
+	PACER_E2E_USAGE="$(USAGE)" cargo test $(CARGO_FLAGS) --no-fail-fast -- --test-threads 6
+
+## The charts and the image on a real kubelet and containerd. Needs root
+test-node: build
+	tests/node/run.sh
+
+## The full chaos run; `make test` has a short one
+chaos: test-tools build
+	CHAOS_JOBS=2000 CHAOS_KILLS=20 cargo test $(CARGO_FLAGS) --test e2e chaos -- --nocapture
+
+lint: test-tools
+	cargo fmt --all --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
+	$(IN_PLUGINS) cargo fmt --all --check
+	$(IN_PLUGINS) cargo clippy $(CARGO_FLAGS) --all-targets -- --deny warnings
+	cd tests/conformance && go vet ./... && ! gofmt -l . | grep .
+	shellcheck -x .ci/run $$(find examples plugins scripts tests -name '*.sh' -not -path '*/target/*')
+
+## Pacer against the floor and, with ARC=--arc-... paths, against ARC; see docs/performance.md
+bench: tools
+	cargo build $(CARGO_FLAGS) --release --bin pacer --bin bench
+	"$(CARGO_TARGET_DIR)/release/bench" --pacer "$(CARGO_TARGET_DIR)/release/pacer" $(ARC) $(BENCH)
+	cargo bench $(CARGO_FLAGS) --bench '*'
+
+## The binary, the image archive, the charts and the CRDs, in dist/
+dist: tools
+	cargo build $(CARGO_FLAGS) --release --bin pacer
+	rm -rf dist && mkdir dist
+	install "$(CARGO_TARGET_DIR)/release/pacer" dist/
+	scripts/image.sh dist/pacer dist/pacer-image.tar
+	helm package --destination dist charts/pacer charts/pacer-scale-set
+	cp -R crds dist/
+
+tools:
+	@scripts/tools.sh "$(CACHE)" build
+	@# Cargo goes by the times of files, so it would take what another checkout built for this one's.
+	@mkdir -p "$(CARGO_TARGET_DIR)"; stamp="$(CARGO_TARGET_DIR)/checkout"; \
+	if [[ -f $$stamp && $$(<"$$stamp") != "$(CURDIR)" ]]; then \
+		find host plugins tests -name '*.rs' -exec touch {} +; \
+	fi; echo "$(CURDIR)" >"$$stamp"
+
+test-tools: tools
+	@scripts/tools.sh "$(CACHE)" test
