@@ -7,7 +7,8 @@ use super::demand::Demand;
 use super::rollout::Rollout;
 use super::runner::{Admission, Class, Runner};
 use super::turn::Turn;
-use super::{Presence, Runners};
+use super::{Presence, Runners, Trouble};
+use crate::decision::NO_MAXIMUM;
 use crate::decision::scale::{self, RemovalOrder, RunnerCounts};
 use crate::{Span, Time, names};
 
@@ -17,6 +18,8 @@ pub const PAUSE: Span = Span::minutes(10);
 #[derive(Default)]
 pub(super) struct Scaler {
     pub verdict: scale::Verdict,
+    /// Set while the operator's own limit on a set's runners holds this one back.
+    pub limited: Option<Trouble>,
     /// What the verdict was based on, and until when it holds.
     asked: Option<(RunnerCounts, u64, Time)>,
 }
@@ -109,12 +112,29 @@ impl Scaler {
             memo: String::new(),
         };
         self.verdict = turn.ask(facts);
+        self.note_limit(turn);
         self.asked = Some((runners, demand.version, now + self.verdict.ask_again));
         turn.reached(now + self.verdict.ask_again);
         let record = &mut turn.shared.record;
         if record.wanted.replace(self.verdict.wanted).is_some_and(|last| last < self.verdict.wanted) {
             record.last_scale_up = Some(now);
         }
+    }
+
+    fn note_limit(&mut self, turn: &mut Turn<'_>) {
+        let (maximum, limit) = (turn.shared.set.info.maximum, turn.shared.config.limits.max_runners);
+        let limited = maximum > limit && (maximum != NO_MAXIMUM || self.verdict.wanted >= limit);
+        let trouble = limited.then(|| Trouble {
+            reason: "TooManyRunners",
+            message: format!(
+                "the set is held to {limit} runners, the operator's limit; give it a maximum of at most that, \
+                 or raise --max-runners-per-set"
+            ),
+        });
+        if let (None, Some(new)) = (&self.limited, &trouble) {
+            turn.warn(new.reason, new.message.clone());
+        }
+        self.limited = trouble;
     }
 
     /// Dismisses stale and surplus runners. Returns how many may be started beyond `wanted` to replace stale ones.

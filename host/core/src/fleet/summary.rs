@@ -66,7 +66,10 @@ impl Fleet {
             capacity: self.capacity(),
             reason: self.scaler.verdict.reason.clone(),
             statistics: self.demand.statistics().cloned(),
-            trouble: failing.or(rationed).or_else(|| runners().find_map(|it| it.trouble.clone())),
+            trouble: failing
+                .or(rationed)
+                .or_else(|| runners().find_map(|it| it.trouble.clone()))
+                .or_else(|| self.scaler.limited.clone()),
             pending_removals: runners().filter(|it| it.removal_error().is_some()).count() as u32,
             removal_error: runners().find_map(|it| it.removal_error()).map(str::to_owned),
             marks_refused: self.shared.marks_refused.is_some(),
