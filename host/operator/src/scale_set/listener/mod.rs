@@ -2,6 +2,7 @@
 
 mod connect;
 mod poll;
+mod repeats;
 
 use std::sync::Arc;
 use std::time::Duration;

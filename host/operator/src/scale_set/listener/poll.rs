@@ -12,6 +12,7 @@ use pacer_core::guard::shorten;
 use pacer_github::{ErrorKind, JobEvent, JobEventKind, Message, Session, Statistics};
 use tokio::time::{Instant, sleep};
 
+use super::repeats::Repeats;
 use super::{Fault, Task, Wanted};
 use crate::set::Input;
 
@@ -27,6 +28,7 @@ const ACCEPTED: Duration = Duration::from_secs(2);
 pub(super) struct Inbox {
     seen: VecDeque<i64>,
     unacknowledged: Vec<i64>,
+    repeats: Repeats,
 }
 
 impl Task {
@@ -97,7 +99,7 @@ impl Task {
         }
     }
 
-    async fn receive(&self, session: &Session, message: Message) -> Result<(), Fault> {
+    async fn receive(&self, session: &Session, mut message: Message) -> Result<(), Fault> {
         let id = message.id;
         if self.inbox.lock().seen.contains(&id) {
             // A backend may hand a message out until it is acknowledged, whatever the cursor says.
@@ -119,6 +121,7 @@ impl Task {
         inbox.seen.push_front(id);
         inbox.unacknowledged.push(id);
         session.advance(id);
+        message.events.retain(|event| inbox.repeats.is_news(event));
         let items = message.events.iter().filter_map(item).collect();
         let statistics = message.statistics.map(statistics);
         self.set.send(Input::Event(Event::Message(fleet::Message { id: Some(id), statistics, items })));

@@ -1,0 +1,46 @@
+//! Tells a job's report that comes again, or too late, in a message of its own.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, Hash, RandomState};
+
+use pacer_github::{JobEvent, JobEventKind};
+
+/// At least this many entries are remembered, and a job makes three.
+const REMEMBERED: usize = 8192;
+
+#[derive(Default)]
+pub(super) struct Repeats {
+    hasher: RandomState,
+    recent: HashSet<u64>,
+    older: HashSet<u64>,
+}
+
+impl Repeats {
+    /// False for a start or an end that was reported before, and for the assignment of a job that has had a runner.
+    ///
+    /// A job that no runner took can be cancelled and assigned again under the same id, so that is always news.
+    pub fn is_news(&mut self, event: &JobEvent) -> bool {
+        let Some(job) = event.job.key() else { return true };
+        if event.kind == JobEventKind::Assigned {
+            return !self.knows(self.hasher.hash_one(&job));
+        }
+        if event.runner_id.is_none() && event.runner_name.is_none() {
+            return true;
+        }
+        self.learn(&job);
+        self.learn((&job, event.kind, event.runner_id, &event.runner_name, &event.result))
+    }
+
+    fn knows(&self, hash: u64) -> bool {
+        self.recent.contains(&hash) || self.older.contains(&hash)
+    }
+
+    /// True if it was new.
+    fn learn(&mut self, what: impl Hash) -> bool {
+        if self.recent.len() >= REMEMBERED {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        let hash = self.hasher.hash_one(what);
+        !self.knows(hash) && self.recent.insert(hash)
+    }
+}
