@@ -129,6 +129,9 @@ pub struct Timing {
     /// How long the deletion of a set waits for missing or refused credentials
     #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value_t = Config::default().deletion_patience)]
     pub deletion_patience: Span,
+    /// A poll that GitHub has not answered after this long is given up and made again. GitHub holds one for 50s
+    #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value = "90s")]
+    pub github_poll_timeout: Span,
     /// How often credentials and CAs are read again
     #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value = "30s")]
     pub credentials_interval: Span,

@@ -41,6 +41,7 @@ impl Hubs {
             own_credentials: own.context("the --github-* flags or GITHUB_* variables are not usable")?.flatten(),
             options: pacer_github::Options {
                 max_concurrency: options.github_concurrency.into(),
+                poll_timeout: options.timing.github_poll_timeout.into(),
                 observer: Some(Arc::new(move |exchange: &Exchange<'_>| metrics.github_request(exchange))),
                 ..pacer_github::Options::default()
             },
@@ -86,19 +87,16 @@ fn own_credentials(flags: &Legacy) -> anyhow::Result<Option<Credentials>> {
 impl Hub {
     /// Whether the runners that registered themselves could be listed, at most `max_age` ago.
     pub async fn check_listing(&self, max_age: Span) -> Result<(), Problem> {
-        if self.listing(None, max_age).await.is_ok() {
-            return Ok(());
+        // A failure with no problem means that whoever asked for the last listing gave up on it.
+        for max_age in [max_age, Span::default()] {
+            if self.listing(None, max_age).await.is_ok() {
+                break;
+            }
+            if let Some(problem) = self.rest_problem.lock().clone() {
+                return Err(problem);
+            }
         }
-        // With no problem known, whoever asked for the last listing gave up on it.
-        let known = self.rest_problem.lock().clone();
-        match known {
-            Some(problem) => Err(problem),
-            None => self
-                .listing(None, Span::default())
-                .await
-                .map(drop)
-                .or_else(|_| self.rest_problem.lock().clone().map_or(Ok(()), Err)),
-        }
+        Ok(())
     }
 
     /// The runners of a scale set or, without one, those that registered themselves. At most `max_age` old.
