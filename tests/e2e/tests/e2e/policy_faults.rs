@@ -78,7 +78,13 @@ async fn each_way_to_fail_a_call_is_named_and_the_module_rests_for_that_set_only
 
     // Another set still gets its calls, and one that is not selected hears nothing of it.
     world.set("other").label("policy", "probe").apply().await;
-    assert_eq!(decisions.next_with(r#""name":"other""#).await["steps"][1]["failure"]["kind"], "fuel");
+    let first = loop {
+        let entry = decisions.next_with(r#""name":"other""#).await;
+        if entry["decision"] == "scale" {
+            break entry;
+        }
+    };
+    assert_eq!(first["steps"][1]["failure"]["kind"], "fuel");
     world.set("plain").apply().await;
     world.run_jobs("plain", 1).await;
     wait_for_trouble(&world, "plain", None).await;

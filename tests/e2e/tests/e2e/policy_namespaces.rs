@@ -5,13 +5,9 @@ use pacer_e2e::*;
 use crate::policy_kit::*;
 
 /// Waits until an object of another namespace passes the test.
-async fn wait_in(world: &World, namespace: &str, plural: &str, test: impl Fn(&Object) -> bool) -> Object {
-    eventually(&format!("one of the {plural} in {namespace} is as expected"), SOON, async || {
-        let kind = if plural == "pods" { Kind::POD } else { Kind::POLICY };
-        let prefix = if kind == Kind::POD { "api" } else { "apis" };
-        let path = format!("/{prefix}/{}/namespaces/{namespace}/{plural}", kind.api_version);
-        let list: Value = world.client.request(http::Request::get(path).body(Vec::new())?).await?;
-        let all: Vec<_> = list["items"].as_array().into_iter().flatten().cloned().map(Object).collect();
+async fn wait_in(world: &World, namespace: &str, kind: Kind, test: impl Fn(&Object) -> bool) -> Object {
+    eventually(&format!("a {} in {namespace} is as expected", kind.name), SOON, async || {
+        let all = world.list_in(namespace, kind).await;
         all.iter().find(|it| test(it)).cloned().with_context(|| format!("{all:?}"))
     })
     .await
@@ -43,17 +39,17 @@ async fn a_namespaces_policy_counts_only_where_named_for_its_own_sets_and_within
     let policy = policy.settings(json!({"busy": {"labels": labels}, "placement": {"placement": placement}})).manifest;
     put(&stranger, Kind::POLICY, "p", policy.clone()).await;
     put(&team, Kind::POLICY, "p", policy).await;
-    wait_in(&world, &stranger, "runnerpolicies", |it| says(it, &format!("--policy-namespace {stranger}"))).await;
-    wait_in(&world, &team, "runnerpolicies", |it| says(it, "does not exist in the policy's namespace")).await;
+    wait_in(&world, &stranger, Kind::POLICY, |it| says(it, &format!("--policy-namespace {stranger}"))).await;
+    wait_in(&world, &team, Kind::POLICY, |it| says(it, "does not exist in the policy's namespace")).await;
     put(&team, Kind::CONFIG_MAP, "module", config_map(PROBE)).await;
-    let policy = wait_in(&world, &team, "runnerpolicies", |it| says(it, "Loaded")).await;
+    let policy = wait_in(&world, &team, Kind::POLICY, |it| says(it, "Loaded")).await;
 
     put(&team, Kind::SECRET, CREDENTIALS, json!({"stringData": {"github_token": world.github.token()}})).await;
     put(&team, Kind::SET, "team", world.set("team").manifest).await;
     world.set("other").apply().await;
     world.start_jobs("team", 1).await;
     let job = world.start_jobs("other", 1).await[0];
-    let pod = wait_in(&world, &team, "pods", Object::is_busy).await;
+    let pod = wait_in(&world, &team, Kind::POD, Object::is_busy).await;
     assert_eq!((pod.label("team.example/cost"), pod.label("billing.example/free")), (Some("web"), None));
     assert!(pod["spec"]["tolerations"].as_array().unwrap().iter().any(|it| it["key"] == "spot"));
     assert_eq!(pod["spec"]["priorityClassName"], Value::Null);

@@ -70,8 +70,9 @@ async fn a_pulled_module_goes_only_to_a_policy_that_may_pull_it_and_outlives_its
     shadow("unlisted", &pinned.replace("127.0.0.1", "localhost")).apply().await;
     wait_for_policy(&world, "unlisted", "RegistryNotAllowed").await;
     // A directory's manifests have the same sources.
+    let mut decisions = Decisions::from_now(&world.operator);
     from_registry(&world, "in-directory", &pinned).spec(json!({"mode": "Shadow"})).write();
-    Decisions::from_now(&world.operator).next_with(r#""policy":"in-directory""#).await;
+    decisions.next_with(r#""policy":"in-directory""#).await;
 
     drop(registry);
     world.operator.restart().await;
