@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
 
 use crate::{
+    control_plane::ControlPlane,
     github::{GitHub, Op, Settings, State, seconds},
     node::NodeFault,
 };
@@ -23,6 +24,7 @@ struct Kind {
 enum Action {
     GitHub(fn(&mut State, &Arguments) -> Result<()>),
     Node(fn(&Arguments) -> Result<NodeFault>),
+    RestartApiServer,
 }
 
 /// A fault of the table with its arguments, whose keys have been checked.
@@ -65,8 +67,23 @@ impl Fault {
             (Action::Node(make), Some(client)) => {
                 async { make(&self.arguments)?.apply(client).await }.await.context(self.kind.name)
             }
+            (Action::RestartApiServer, _) => bail!("{} needs a control plane, and there is none here", self.kind.name),
             _ => self.on_github(github),
         }
+    }
+
+    /// If so, it is set off with [`Self::on_control_plane`].
+    pub fn strikes_control_plane(&self) -> bool {
+        matches!(self.kind.action, Action::RestartApiServer)
+    }
+
+    /// Returns when the API server is ready again.
+    pub async fn on_control_plane(&self, plane: &mut ControlPlane) -> Result<()> {
+        ensure!(self.strikes_control_plane(), "{} is no fault of the control plane", self.kind.name);
+        let away = self.arguments.duration("seconds").context(self.kind.name)?;
+        plane.stop_api_server();
+        tokio::time::sleep(away).await;
+        plane.start_api_server().await.context(self.kind.name)
     }
 
     pub(crate) fn on_github(&self, github: &GitHub) -> Result<()> {

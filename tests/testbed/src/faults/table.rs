@@ -131,6 +131,14 @@ pub(super) static FAULTS: &[Kind] = &[
         ensure!(state.complete_early() > 0, "no job runs on a scale set");
         Ok(())
     }),
+    github("finish-jobs", "", "Lets every job that has been queued so far succeed at once.", |state, _| {
+        state.finish_all_jobs();
+        Ok(())
+    }),
+    github("end-lost-jobs", "", "Ends jobs whose runner has died, before killed-job-runs is up.", |state, _| {
+        ensure!(state.end_lost_jobs() > 0, "no job has lost its runner");
+        Ok(())
+    }),
     github("cancel-jobs", "count=1", "Cancels jobs that have not started.", |state, args| {
         ensure!(state.cancel_waiting_jobs(args.get("count")?) > 0, "no job waits");
         Ok(())
@@ -209,6 +217,12 @@ pub(super) static FAULTS: &[Kind] = &[
             Ok(())
         },
     ),
+    Kind {
+        name: "restart-api-server",
+        keys: "seconds=0",
+        about: "Kills the API server, and starts it again after this long. Watches from before have expired then.",
+        action: Action::RestartApiServer,
+    },
     node(
         "node-offline",
         "node",

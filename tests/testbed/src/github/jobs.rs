@@ -264,6 +264,11 @@ impl State {
         }
     }
 
+    pub fn finish_all_jobs(&mut self) {
+        let ids: Vec<u64> = self.jobs.keys().copied().collect();
+        ids.into_iter().for_each(|job| self.finish_job(job));
+    }
+
     /// Lets a job succeed: now if it runs, or as soon as it starts.
     pub(super) fn finish_job(&mut self, id: u64) {
         match self.jobs.get_mut(&id) {
@@ -280,7 +285,18 @@ impl State {
         if delay.is_zero() { self.end_job(id) } else { self.after(delay, Timer::JobLost(id)) }
     }
 
+    /// Ends the jobs that still count as running although their runner has died.
+    pub(crate) fn end_lost_jobs(&mut self) -> usize {
+        let lost = self.jobs.values().filter(|job| job.stage == Stage::Running && job.record.outcome.is_some());
+        let ids: Vec<u64> = lost.map(|job| job.record.id).collect();
+        ids.iter().for_each(|id| self.end_job(*id));
+        ids.len()
+    }
+
     pub(super) fn end_job(&mut self, id: u64) {
+        if self.job(id).stage == Stage::Ended {
+            return;
+        }
         self.dequeue(id);
         let job = self.job(id);
         let was_running = std::mem::replace(&mut job.stage, Stage::Ended) == Stage::Running;

@@ -12,7 +12,10 @@ use pacer_testbed::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, oneshot},
+};
 
 pub const FILE: &str = "control";
 
@@ -24,27 +27,36 @@ pub enum Request {
     Fault { name: String, arguments: Vec<String> },
 }
 
+/// Hands a fault to the owner of the control plane, with a way to answer.
+type Plane = mpsc::UnboundedSender<(Fault, oneshot::Sender<Result<()>>)>;
+
 /// Serves in the background, and returns the URL.
-pub async fn serve(github: GitHub, cluster: Option<Client>) -> Result<String> {
+pub async fn serve(github: GitHub, cluster: Option<Client>, plane: Plane) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     // The random path keeps a stale file from reaching another test bed on the same port.
     let path = format!("/{:016x}", fastrand::u64(..));
     let url = format!("http://{}{path}", listener.local_addr()?);
     let handler = move |Json(request)| async move {
-        Json(handle(&github, cluster.as_ref(), request).await.map_err(|error| format!("{error:#}")))
+        Json(handle(&github, cluster.as_ref(), &plane, request).await.map_err(|error| format!("{error:#}")))
     };
     tokio::spawn(axum::serve(listener, Router::new().route(&path, post(handler))).into_future());
     Ok(url)
 }
 
-async fn handle(github: &GitHub, cluster: Option<&Client>, request: Request) -> Result<Value> {
+async fn handle(github: &GitHub, cluster: Option<&Client>, plane: &Plane, request: Request) -> Result<Value> {
     match request {
         Request::Jobs { count, spec } => _ = github.queue(count, &spec),
         Request::State => return Ok(github.summary()),
         Request::Ledger => return Ok(json!({"totals": github.ledger(), "jobs": github.jobs()})),
         Request::Fault { name, arguments } => {
             let fault = Fault::new(&name, arguments.iter().map(String::as_str))?;
-            fault.inject(github, cluster).await?;
+            if fault.strikes_control_plane() {
+                let (reply, outcome) = oneshot::channel();
+                _ = plane.send((fault, reply));
+                outcome.await.with_context(|| format!("{name} needs a control plane, and there is none here"))??;
+            } else {
+                fault.inject(github, cluster).await?;
+            }
         }
     }
     Ok(Value::Null)

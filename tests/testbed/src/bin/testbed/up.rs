@@ -14,7 +14,10 @@ use pacer_testbed::{
     node::{Kubelet, NodeSpec},
     process::{Sweeper, write_atomically},
 };
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
 
 use crate::control;
 
@@ -101,7 +104,8 @@ impl Up {
                 futures::future::try_join_all(NodeSpec::defaults().iter().map(|node| node.create(&client))).await?;
             }
         }
-        let url = control::serve(github.clone(), nodes.as_ref().map(|(_, client)| client.clone())).await?;
+        let (sender, mut faults) = mpsc::unbounded_channel();
+        let url = control::serve(github.clone(), nodes.as_ref().map(|(_, client)| client.clone()), sender).await?;
         write_atomically(&control_file, url.as_bytes())?;
         if let Some(ca) = github.ca_pem() {
             write_atomically(&ca_file, ca.as_bytes())?;
@@ -113,8 +117,12 @@ impl Up {
             env_file.display()
         );
         loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            plane.as_mut().map_or(Ok(()), ControlPlane::check)?;
+            tokio::select! {
+                () = tokio::time::sleep(Duration::from_secs(1)) => plane.as_mut().map_or(Ok(()), ControlPlane::check)?,
+                Some((fault, reply)) = faults.recv() => if let Some(plane) = &mut plane {
+                    _ = reply.send(fault.on_control_plane(plane).await);
+                },
+            }
         }
     }
 }
