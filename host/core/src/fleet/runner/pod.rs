@@ -129,12 +129,16 @@ impl Runner {
         let current = self.pod.last.as_ref().filter(|pod| self.record.spent_pod.as_ref() != Some(&pod.uid));
         if let Some((uid, id)) = current.map(|pod| (pod.uid.clone(), pod.runner_id)) {
             self.launch.stage = Stage::Done;
-            self.record.pod = Some(uid);
+            if self.record.pod.replace(uid).is_none() && self.registers_itself() {
+                // Its creation may have landed after GitHub was asked, and then it has yet to register.
+                self.removal.released = false;
+            }
             self.record.backoff = None;
             if !self.is_held() && !self.removal.spent {
                 let by_name = self.registration_by_name();
                 let registration = self.record.registration.get_or_insert(by_name);
-                registration.id = registration.id.or(id);
+                // The pod knows best: a write that landed late can have set the record back to an earlier attempt.
+                registration.id = id.or(registration.id);
             }
         }
         // Its job is not assumed dead: the pod stays until GitHub lets go of the runner.
