@@ -136,3 +136,16 @@ fn a_set_is_deleted_and_says_what_is_left_when_its_credentials_went_first() {
     world.run(Span::minutes(2)).unwrap();
     assert_eq!((world.ledger().calls(&["Warn"]).len(), world.disagreement()), (2, None));
 }
+
+#[test]
+fn a_started_runner_that_may_yet_register_itself_keeps_its_pod_for_ten_minutes() {
+    let mut world = warm(Demand::Replicas, 0, 1);
+    world.inject(Fault::Weather(Weather { flaw: Some(Flaw::NeverConnects), ..Weather::default() }));
+    world.inject(Fault::Resize { minimum: 1, maximum: 1 });
+    world.run(Span::seconds(10)).unwrap();
+    world.inject(Fault::Resize { minimum: 0, maximum: 1 });
+    world.run(Span::minutes(9)).unwrap();
+    assert_eq!(world.ledger().calls(&["DeletePod"]), []);
+    world.run(Span::minutes(2)).unwrap();
+    assert_eq!(world.disagreement(), None);
+}

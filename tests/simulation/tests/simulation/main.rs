@@ -10,6 +10,7 @@ mod verdicts;
 
 use pacer_core::Span;
 use pacer_simulation::{Demand, Scenario, Spec, World};
+use proptest::test_runner::{Config, RngSeed};
 
 /// A set whose first runners are up.
 fn warm(demand: Demand, minimum: u32, maximum: u32) -> World {
@@ -19,7 +20,18 @@ fn warm(demand: Demand, minimum: u32, maximum: u32) -> World {
     world
 }
 
-/// A failure prints its smallest input, and leaves no file behind.
-fn cases(cases: u32) -> proptest::test_runner::Config {
-    proptest::test_runner::Config { cases, failure_persistence: None, max_shrink_iters: 200, ..Default::default() }
+fn number(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    Some(text.trim().parse().unwrap_or_else(|_| panic!("{variable}={text} is no whole number")))
+}
+
+/// The same cases on every run, so that a failure can be replayed. `PROPTEST_RNG_SEED=n` draws others.
+fn cases(cases: u32) -> Config {
+    Config {
+        cases: number("PROPTEST_CASES").map_or(cases, |cases| cases as u32),
+        rng_seed: RngSeed::Fixed(number("PROPTEST_RNG_SEED").unwrap_or(0)),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    }
 }

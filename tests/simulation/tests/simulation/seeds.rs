@@ -3,12 +3,9 @@
 use pacer_core::Span;
 use pacer_simulation::{BOUND, Scenario, World};
 
-const MOST_FAILURES: usize = 10;
+use crate::number;
 
-fn number(variable: &str) -> Option<u64> {
-    let text = std::env::var(variable).ok()?;
-    Some(text.trim().parse().unwrap_or_else(|_| panic!("{variable}={text} is no whole number")))
-}
+const MOST_FAILURES: usize = 10;
 
 fn trace(seed: u64) -> Vec<String> {
     let scenario = Scenario::from_seed(seed);
