@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pacer_core::decision::{Context, Decision, Facts, Judge, RunnerSet, Verdict};
+use pacer_core::decision::{Context, Decision, Facts, Judge, RunnerSet, Verdict, scale};
 use pacer_core::{Pairs, Span, Time};
 use pacer_engine::{Chain, ChainState, FailureKind, Link, Mode, Step};
 use serde_json::Value;
@@ -25,6 +25,33 @@ pub struct Trouble {
     pub incomplete: bool,
 }
 
+/// The policy that holds a set below the runners or the capacity that the stock module would give it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limiter {
+    pub policy: String,
+    pub reason: String,
+}
+
+impl Limiter {
+    /// The last to lower the verdict, unless later ones made up for it.
+    fn among(steps: &[Step]) -> Option<Self> {
+        let obeyed = steps.iter().filter(|step| step.mode == Mode::Enforce && !step.dropped);
+        let verdicts: Vec<_> = obeyed
+            .filter_map(|step| match &step.verdict {
+                Some(Verdict::Scale(verdict)) => Some((&step.policy, verdict)),
+                _ => None,
+            })
+            .collect();
+        let lowers =
+            |from: &scale::Verdict, to: &scale::Verdict| to.wanted < from.wanted || to.capacity < from.capacity;
+        if !lowers(verdicts.first()?.1, verdicts.last()?.1) {
+            return None;
+        }
+        let (policy, verdict) = verdicts.windows(2).rfind(|pair| lowers(pair[0].1, pair[1].1))?[1];
+        Some(Self { policy: policy.to_string(), reason: verdict.reason.clone() })
+    }
+}
+
 /// Answers one set's questions. A call blocks for as long as the modules' fuel lasts, and does no I/O.
 pub struct SetJudge {
     shared: Arc<Shared>,
@@ -37,6 +64,7 @@ pub struct SetJudge {
     state: ChainState,
     /// Enforced policies whose last call for a decision failed.
     failing: BTreeMap<(Arc<str>, Decision), (Time, String)>,
+    limiter: Option<Limiter>,
 }
 
 impl SetJudge {
@@ -50,6 +78,7 @@ impl SetJudge {
             gaps: Vec::new(),
             state: ChainState::default(),
             failing: BTreeMap::new(),
+            limiter: None,
         }
     }
 
@@ -95,6 +124,11 @@ impl SetJudge {
         Some(Trouble { reason, message, incomplete: gaps(false).next().is_some() })
     }
 
+    /// As of the last `scale` decision.
+    pub fn limiter(&self) -> Option<&Limiter> {
+        self.limiter.as_ref()
+    }
+
     fn record(&mut self, context: &Context, decision: Decision, step: &Step) {
         let member = self.members.iter().find(|member| member.link.name == *step.policy);
         member.map_or(&self.shared.catalog.stock_meter, |member| &member.meter).record(decision, step);
@@ -132,6 +166,9 @@ impl Judge for SetJudge {
         let ruling = self.chain.decide(&mut self.state, context, facts, &self.shared.limits);
         ruling.steps.iter().for_each(|step| self.record(context, decision, step));
         self.failing.retain(|_, (last, _)| context.now.since(*last) < FAILURE_SHOWN_FOR);
+        if decision == Decision::Scale {
+            self.limiter = Limiter::among(&ruling.steps);
+        }
         let verdict = ruling.verdict.clone();
         let RunnerSet { namespace, name: set, .. } = &context.set;
         tracing::debug!(namespace, set, %decision, verdict = %essence(&verdict), reason = verdict.reason(), "decided");

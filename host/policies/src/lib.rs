@@ -26,7 +26,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use judge::{SetJudge, Trouble};
+pub use judge::{Limiter, SetJudge, Trouble};
 pub use options::{Options, SandboxOptions, Size};
 
 /// How long [`Policies::synced`] waits at most.

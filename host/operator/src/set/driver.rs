@@ -200,6 +200,7 @@ impl Driver {
             drained: self.fleet.is_empty() && self.setup.view.presence != Presence::Present,
             owners: owners.into_iter().map(str::to_owned).collect(),
             policies: self.judge.trouble(),
+            limiter: self.judge.limiter().cloned(),
         });
         if *self.set.report.borrow() != report {
             self.set.report.send_replace(report);

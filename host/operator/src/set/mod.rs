@@ -87,6 +87,7 @@ pub struct Report {
     /// The UIDs of the owners that have runners.
     pub owners: BTreeSet<String>,
     pub policies: Option<pacer_policies::Trouble>,
+    pub limiter: Option<pacer_policies::Limiter>,
 }
 
 /// What the tasks of a set share.

@@ -37,6 +37,9 @@ pub struct Scaling {
     pub capacity: u32,
     /// The reason of the `scale` verdict when these figures last changed.
     pub reason: String,
+    /// The policy that gives the set less than the stock module would. The reason is then its own.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub limited_by: String,
     pub stale: u32,
     pub pending_deregistrations: u32,
 }
@@ -58,12 +61,14 @@ impl Stored {
             wanted: summary.wanted,
             capacity: summary.capacity,
             reason: self.scaling.reason.clone(),
+            limited_by: report.limiter.as_ref().map(|it| it.policy.clone()).unwrap_or_default(),
             stale: summary.stale,
             pending_deregistrations: summary.pending_removals,
         };
         // A reason may name the time, and an idle set must not be written to for that.
         if scaling != self.scaling || scaling.reason.is_empty() {
-            self.scaling = Scaling { reason: summary.reason.clone(), ..scaling };
+            let reason = report.limiter.as_ref().map_or(&summary.reason, |it| &it.reason).clone();
+            self.scaling = Scaling { reason, ..scaling };
         }
     }
 
