@@ -14,6 +14,8 @@ use clap::Parser;
 enum Command {
     /// Run the operator, with KUBECONFIG or the pod's identity
     Run(Box<pacer_operator::Options>),
+    #[command(flatten)]
+    Inspect(pacer_operator::inspect::Command),
     /// Write, test and publish policies, with no cluster
     #[command(subcommand)]
     Policy(pacer_authoring::Command),
@@ -32,6 +34,7 @@ fn arguments() -> Vec<OsString> {
 fn main() -> ExitCode {
     let result = match Command::parse_from(arguments()) {
         Command::Run(options) => run::run(*options),
+        Command::Inspect(command) => pacer_operator::inspect::run(command),
         Command::Policy(command) => pacer_authoring::run(command),
     };
     result.unwrap_or_else(|error| {

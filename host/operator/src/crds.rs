@@ -11,7 +11,7 @@ use crate::cluster::{ApiError, Cluster, Kind, kinds};
 use crate::http::Readiness;
 use crate::term::Operator;
 
-const REMEDY: &str = "from Pacer's source or chart, run: kubectl apply -f crds/";
+pub const REMEDY: &str = "from Pacer's source or chart, run: kubectl apply -f crds/";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -10,6 +10,7 @@ mod deployment;
 mod election;
 mod github;
 mod http;
+pub mod inspect;
 mod metrics;
 mod options;
 mod problem;

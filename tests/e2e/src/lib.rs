@@ -26,7 +26,7 @@ pub use self::{
     fixtures::{Policy, RunnerSet},
     kinds::{Condition, Kind, Object},
     metrics::Metrics,
-    operator::Operator,
+    operator::{Operator, isolated_command},
     proxy::{Proxy, ProxyRequest},
     world::{ACCOUNT, CREDENTIALS, World, WorldBuilder},
 };

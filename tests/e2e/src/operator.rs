@@ -178,7 +178,7 @@ impl Operator {
 }
 
 /// The `pacer` binary, without the developer's own proxies, credentials and cluster.
-pub(crate) fn isolated_command() -> Command {
+pub fn isolated_command() -> Command {
     let mut command = Command::new(binary());
     for (key, _) in std::env::vars_os() {
         let upper = key.to_string_lossy().to_uppercase();

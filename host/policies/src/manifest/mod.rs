@@ -98,7 +98,7 @@ pub fn is_policy(document: &Value) -> bool {
 }
 
 /// `kubectl get -o yaml` wraps what it prints in a list.
-fn items(document: &Value) -> &[Value] {
+pub fn items(document: &Value) -> &[Value] {
     let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
     let list = document.as_array().or(document["items"].as_array().filter(|_| is_list));
     list.map_or(std::slice::from_ref(document), Vec::as_slice)

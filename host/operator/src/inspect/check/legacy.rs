@@ -1,0 +1,35 @@
+//! Checks the kinds of ARC's older mode.
+
+use serde_json::{Value, json};
+
+use super::Level::{Error, Warning};
+use super::{Remark, text};
+use crate::cluster::{Kind, Raw, kinds};
+use crate::deployment;
+use crate::problem::Problem;
+
+const API_VERSION: &str = kinds::DEPLOYMENT.api_version;
+pub static RUNNER_SET: Kind = Kind { api_version: API_VERSION, name: "RunnerSet", plural: "runnersets" };
+/// Only ARC makes these.
+pub static REPLICA_SET: Kind = Kind { api_version: API_VERSION, name: "RunnerReplicaSet", plural: "runnerreplicasets" };
+
+pub fn remarks(object: &Value) -> Vec<Remark> {
+    let kind = text(&object["kind"]);
+    if kind == REPLICA_SET.name {
+        let is_empty = object["spec"]["replicas"] == 0 && object["status"]["replicas"].as_u64().unwrap_or(0) == 0;
+        let message = "these are live runners of ARC's older mode, which Pacer does not adopt; scale them to 0 while \
+                       ARC still runs";
+        return (!is_empty).then(|| (Error, message.to_owned())).into_iter().collect();
+    }
+    let metadata =
+        json!({"name": object["metadata"]["name"], "ownerReferences": object["metadata"]["ownerReferences"]});
+    let raw: Raw = match serde_json::from_str(&json!({"metadata": metadata, "spec": object["spec"]}).to_string()) {
+        Ok(raw) => raw,
+        Err(error) => return vec![(Error, format!("the metadata cannot be read: {error}"))],
+    };
+    let remark = |Problem { reason, message }| match reason {
+        "UnsupportedField" | "UnsupportedWebhook" => (Warning, message),
+        _ => (Error, message),
+    };
+    deployment::findings(kind, &raw).into_iter().map(remark).collect()
+}

@@ -1,0 +1,240 @@
+//! `pacer check`, on files and on a live cluster.
+
+use std::io::Write;
+use std::process::{Output, Stdio};
+
+use pacer_e2e::*;
+
+const SET: &str = "\
+apiVersion: actions.github.com/v1alpha1
+kind: AutoscalingRunnerSet
+metadata: {name: linux, namespace: ci}
+spec:
+  githubConfigUrl: https://github.com/acme
+  githubConfigSecret: github
+  listenerTemplate: {}
+  template:
+    spec:
+      containers:
+        - {name: runner, image: runner, resources: {limits: {cpu: 0.5, nvidia.com/gpu: 1}}}
+";
+
+#[derive(Debug)]
+struct Checked {
+    code: i32,
+    text: String,
+}
+
+impl From<Output> for Checked {
+    fn from(output: Output) -> Self {
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        Self { code: output.status.code().unwrap(), text }
+    }
+}
+
+impl Checked {
+    /// It ended so, and said one line for each entry: one that starts with the level and has the words.
+    #[track_caller]
+    fn says(&self, code: i32, expected: &[(&str, &str)]) {
+        let lines: Vec<&str> = self.text.lines().filter(|line| !line.starts_with("Checked ")).collect();
+        assert_eq!((self.code, lines.len()), (code, expected.len()), "{}", self.text);
+        for (level, words) in expected {
+            let found = lines.iter().any(|line| line.starts_with(level) && line.contains(words));
+            assert!(found, "no {level} has {words:?}:\n{}", self.text);
+        }
+    }
+}
+
+/// With no cluster in reach.
+fn check_with(arguments: &[&str], input: &[u8]) -> Checked {
+    let mut command = isolated_command();
+    command.arg("check").args(arguments).env("KUBECONFIG", "/nonexistent").current_dir(repository_root());
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    child.wait_with_output().unwrap().into()
+}
+
+fn check(input: impl ToString) -> Checked {
+    check_with(&["-f", "-"], input.to_string().as_bytes())
+}
+
+fn set(spec: Value) -> Value {
+    let mut set = charts::parse(SET).remove(0).0;
+    json_patch::merge(&mut set["spec"], &spec);
+    set
+}
+
+fn object(api_version: &str, kind: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "it"}, "spec": spec})
+}
+
+fn controller(labels: Value, args: &[&str]) -> Value {
+    let manager = json!({"name": "manager", "image": "mirror.example/arc", "command": ["/manager"], "args": args});
+    let pods = json!({"matchLabels": {"app": "arc"}});
+    let template = json!({"metadata": {"labels": pods["matchLabels"]}, "spec": {"containers": [manager]}});
+    let mut deployment =
+        object("apps/v1", "Deployment", json!({"replicas": 0, "selector": pods, "template": template}));
+    deployment["metadata"]["labels"] = labels;
+    deployment
+}
+
+#[test]
+fn what_only_loses_its_effect_is_a_warning_and_exits_with_zero() {
+    let spec = json!({
+        "listenerTemplate": {"spec": {"containers": [{"name": "listener"}]}},
+        "listenerRoleMetadata": {"labels": {"team": "web"}},
+        "template": {"spec": {"restartPolicy": "OnFailure"}},
+        "maxRunner": 3,
+    });
+    let fields =
+        ["listenerTemplate", "listenerRoleMetadata", "restartPolicy is OnFailure", "spec.maxRunner is unknown"];
+    check(set(spec)).says(0, &fields.map(|field| ("warning: AutoscalingRunnerSet ci/linux", field)));
+}
+
+#[test]
+fn what_would_not_work_is_an_error_and_exits_with_one() {
+    let containers = |containers| json!({"template": {"spec": {"containers": containers}}});
+    for (spec, words) in [
+        (json!({"vaultConfig": {"type": "azure_key_vault"}}), "remove vaultConfig"),
+        (json!({"githubConfigUrl": "https://github.com"}), "githubConfigUrl"),
+        (json!({"githubConfigSecret": null}), "githubConfigSecret is empty"),
+        (json!({"minRunners": 3, "maxRunners": 2}), "minRunners (3) is above"),
+        (json!({"minRunners": -1}), "minRunners is negative"),
+        (json!({"maxRunners": "many"}), "maxRunners: invalid type"),
+        (json!({"proxy": {"https": {"url": "http://"}}}), "proxy.https"),
+        (json!({"template": null}), "no container named \"runner\""),
+        (containers(json!([{"name": "runner"}])), "\"runner\" has no image"),
+        (containers(json!([{"name": "runner", "image": "a", "env": {"A": "b"}}])), "containers[0].env"),
+    ] {
+        check(set(spec)).says(1, &[("error", words)]);
+    }
+    let both = set(json!({"vaultConfig": {"type": "azure_key_vault"}, "githubConfigUrl": ""}));
+    check(&both).says(1, &[("error", "vault"), ("error", "githubConfigUrl")]);
+    let report: Value =
+        serde_json::from_str(&check_with(&["-f", "-", "-o", "json"], both.to_string().as_bytes()).text).unwrap();
+    assert_eq!(json!([report["checked"], report["findings"][1]["level"]]), json!([1, "error"]));
+}
+
+#[test]
+fn arcs_flags_are_sorted_into_working_idle_and_fatal() {
+    let labels = json!({"app.kubernetes.io/part-of": "gha-rs-controller", "app.kubernetes.io/version": "0.14.2"});
+    let mut flags = vec!["--auto-scaling-runner-set-only", "--log-level", "debug", "--listener-metrics-endpoint="];
+    flags.extend(["--log-format=$(FORMAT)", "--k8s-client-rate-limiter-qps=50"]);
+    let idle = ("warning", "--k8s-client-rate-limiter-qps is accepted");
+    check(controller(labels.clone(), &flags)).says(0, &[idle]);
+
+    flags.extend(["--vault-token=hunter2", "--update-strategy=hunter2"]);
+    let checked = check(controller(labels, &flags));
+    checked.says(1, &[idle, ("error", "with --vault-token"), ("error", "value of --update-strategy")]);
+    assert!(!checked.text.contains("hunter2"), "{checked:?}");
+    assert!(check(controller(json!({}), &flags)).text.starts_with("Checked 0 objects"));
+}
+
+#[test]
+fn the_older_mode_is_checked_for_what_pacer_lacks() {
+    let legacy = |kind, spec| object(Kind::RUNNER_DEPLOYMENT.api_version, kind, spec);
+    let deployment = |runner| legacy("RunnerDeployment", json!({"template": {"spec": runner}}));
+    check(deployment(json!({"organization": "acme"}))).says(0, &[]);
+    check(deployment(json!({}))).says(1, &[("error", "set one of enterprise")]);
+    check(legacy("RunnerSet", json!({}))).says(1, &[("error", "does not serve RunnerSets")]);
+    check(legacy("RunnerReplicaSet", json!({"replicas": 2}))).says(1, &[("error", "does not adopt")]);
+    check(legacy("RunnerReplicaSet", json!({"replicas": 0}))).says(0, &[]);
+    let triggers = json!([{"githubEvent": {"workflowJob": {}}, "duration": "5m"}]);
+    let webhooks =
+        json!({"scaleTargetRef": {"name": "it"}, "minReplicas": 1, "maxReplicas": 2, "scaleUpTriggers": triggers});
+    check(legacy("HorizontalRunnerAutoscaler", webhooks)).says(0, &[("warning", "ebhook")]);
+    let old = controller(json!({"app.kubernetes.io/name": "actions-runner-controller"}), &["--sync-period=1m"]);
+    check(old).says(0, &[("warning", "controller for runner deployments")]);
+}
+
+#[test]
+fn our_own_charts_and_crds_pass_and_arcs_crd_does_not() {
+    let values = json!({"githubConfigUrl": "https://github.com/acme", "githubConfigSecret": "github", "containerMode": {"type": "dind"}});
+    let rendered = [
+        charts::template("pacer", "pacer", "pacer-system", &json!({})),
+        charts::template("pacer-scale-set", "linux", "ci", &values),
+    ];
+    let checked = check_with(&["-f", "-", "-f", "crds"], rendered.join("\n").as_bytes());
+    assert_eq!((checked.code, &*checked.text), (0, "Checked 8 objects: 0 errors, 0 warnings.\n"));
+
+    let mut crd =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", json!({"versions": [{"name": "v1alpha1"}]}));
+    crd["metadata"]["name"] = json!("ephemeralrunners.actions.github.com");
+    check(crd).says(1, &[("error", "kubectl apply -f crds/")]);
+}
+
+#[test]
+fn files_work_as_people_save_them() {
+    let utf16: Vec<u8> =
+        format!("\u{feff}{}", SET.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (one, mut bare) = (set(json!({})), set(json!({})));
+    bare.as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
+    let served = json!({"apiVersion": Kind::SET.api_version, "kind": "AutoscalingRunnerSetList", "items": [bare]});
+    for (input, sets) in [
+        (utf16, "1 object"),
+        (format!("\u{feff}# ours\n---\n{SET}---\n---\nkind: Secret\n---\n{SET}").into(), "2 objects"),
+        (format!("{one:#}\n{one:#}\n").into(), "2 objects"),
+        (json!({"kind": "List", "items": [one, one]}).to_string().into(), "2 objects"),
+        (served.to_string().into(), "1 object"),
+        (json!({"kind": "List", "items": []}).to_string().into(), "0 objects"),
+    ] {
+        assert_eq!(check_with(&["-f", "-"], &input).text, format!("Checked {sets}: 0 errors, 0 warnings.\n"));
+    }
+}
+
+#[test]
+fn input_that_cannot_be_checked_exits_with_two_and_says_why() {
+    check("").says(2, &[("error", "standard input holds no manifest")]);
+    check("githubConfigUrl: https://github.com/acme").says(2, &[("error", "helm template")]);
+    check(format!("{SET}  githubConfigSecret: again")).says(2, &[("error: standard input", "githubConfigSecret")]);
+    check(format!("{SET}  proxy: [")).says(2, &[("error: standard input", "line 1")]);
+    check_with(&["-f", "absent.yaml"], b"").says(2, &[("error", "cannot read absent.yaml")]);
+    check_with(&["-f", "plugins/dist/empty.wasm"], b"").says(2, &[("error", "not text")]);
+}
+
+#[tokio::test]
+async fn a_live_cluster_is_checked_and_what_pacer_made_passes() {
+    let world = World::start().await;
+    let live = async || Checked::from(world.pacer(&["check", "-n", &world.namespace]).await);
+    world.set("ci").min(1).apply().await;
+    world.wait_for_idle_runners(1).await;
+    assert_eq!(live().await.text, "Checked 3 objects: 0 errors, 0 warnings.\n");
+
+    world.set("vault").spec(json!({"vaultConfig": {"type": "azure_key_vault"}})).apply().await;
+    let spec =
+        json!({"githubConfigUrl": world.github.config_url(), "githubConfigSecret": CREDENTIALS, "runnerScaleSetId": 1});
+    world.apply(Kind::RUNNER, "by-hand", json!({"spec": spec})).await;
+    let mut old = controller(json!({"app.kubernetes.io/name": "actions-runner-controller"}), &["--port=9443"]);
+    old["metadata"]["name"] = Value::Null;
+    world.apply(Kind::DEPLOYMENT, "arc", old).await;
+    let expected = [
+        ("error", "/vault: Pacer reads no vault"),
+        ("error: EphemeralRunner", "/by-hand: it belongs to no"),
+        ("warning: Deployment", "--port"),
+        ("warning: Deployment", "does not adopt"),
+    ];
+    live().await.says(1, &expected);
+}
+
+#[tokio::test]
+async fn crds_that_are_missing_or_arcs_get_the_command_that_mends_them() {
+    let world = World::builder().private_cluster_without_crds().build().await;
+    let says = async |code, words: &str| {
+        eventually(words, SOON, async || {
+            let checked = Checked::from(world.pacer(&["check"]).await);
+            ensure!(checked.code == code && checked.text.contains(words), "{checked:?}");
+            Ok(())
+        })
+        .await
+    };
+    says(1, "is not installed; from Pacer's source or chart, run: kubectl apply -f crds/").await;
+    assert!(Checked::from(world.pacer(&["status"]).await).text.contains("kubectl apply -f crds/"));
+
+    world.cluster.install_crds().await;
+    says(0, "0 errors").await;
+
+    let state = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/pacer";
+    let patch = json!([{"op": "remove", "path": state}]).to_string();
+    world.kubectl(&["patch", "crd", "ephemeralrunners.actions.github.com", "--type=json", "-p", &patch]).await.unwrap();
+    says(1, "ephemeralrunners.actions.github.com is ARC's").await;
+}
