@@ -152,9 +152,7 @@ impl GitHub {
 
     /// Lets every job that has been queued so far succeed.
     pub fn finish_all(&self) {
-        let mut state = self.state.lock();
-        let ids: Vec<u64> = state.jobs.keys().copied().collect();
-        ids.into_iter().for_each(|job| state.finish_job(job));
+        self.state.lock().finish_all_jobs();
     }
 
     pub fn cancel(&self, job: u64) {

@@ -33,6 +33,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::{
     env::Env,
     fault::{NodeFault, PodFault},
+    runner::run_alone,
     spec::NodeSpec,
 };
 

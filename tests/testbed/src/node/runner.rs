@@ -4,34 +4,74 @@ use std::future::pending;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::sleep;
 use url::Url;
 
-use super::{Env, behavior::Behavior, pod::Worker, status::Exit};
+use super::{
+    Env,
+    behavior::Behavior,
+    link::{Connection, Links},
+    pod::Worker,
+    status::Exit,
+};
 use crate::github::{
     Scope,
-    protocol::{Connect, Identity, Order},
+    protocol::{Connect, Death, Identity, Order},
 };
 
 /// The exit code of the older images when they cannot register.
 const NOT_REGISTERED: i32 = 2;
 
+/// Runs one runner as this whole process, as a real node's container does, and returns its exit code.
+///
+/// When `stop` comes first, the runner fails its job and ends with 143, like one whose pod is deleted.
+pub async fn run_alone(pod: String, pod_uid: String, env: &Env, stop: impl Future) -> i32 {
+    let runner = Runner { links: &Links::new(), connection: &Mutex::default(), pod, pod_uid };
+    let behavior = Behavior::default();
+    let (code, death) = tokio::select! {
+        exit = runner.run(env, &behavior) => (exit.code, Death::Exited),
+        _ = stop => (143, Death::PodDeleted),
+    };
+    let connection = runner.connection.lock().take();
+    if let Some(connection) = connection {
+        connection.close(death).await;
+    }
+    code
+}
+
 impl Worker {
     pub(super) async fn run_runner(&self, env: &Env, behavior: &Behavior) -> Exit {
+        let pod = format!("{}/{}", self.pod.namespace().unwrap_or_default(), self.pod.name_any());
+        let pod_uid = self.pod.uid().unwrap_or_default();
+        Runner { links: &self.context.links, connection: &self.connection, pod, pod_uid }.run(env, behavior).await
+    }
+}
+
+struct Runner<'a> {
+    links: &'a Links,
+    /// Kept outside, so that GitHub can be told of the runner's end after `run` is cancelled.
+    connection: &'a Mutex<Option<Connection>>,
+    pod: String,
+    pod_uid: String,
+}
+
+impl Runner<'_> {
+    async fn run(&self, env: &Env, behavior: &Behavior) -> Exit {
         let legacy = env.contains_key("RUNNER_TOKEN");
         let listens = behavior.exit.is_none() && !behavior.hang;
         // The real start script turns a missing or undecodable config into exit 0.
         let mut code = if legacy { NOT_REGISTERED } else { 0 };
         if let Some((server, identity)) = if legacy { from_token(env) } else { from_config(env) } {
             let one_job = !matches!(identity, Identity::Token { ephemeral: false, .. });
-            let (connection, mut orders) = self.context.links.open(&server);
+            let (connection, mut orders) = self.links.open(&server);
             *self.connection.lock() = Some(connection.clone());
             let hello = Connect {
                 mailbox: connection.mailbox(),
                 process: connection.process(),
-                pod: format!("{}/{}", self.pod.namespace().unwrap_or_default(), self.pod.name_any()),
-                pod_uid: self.pod.uid().unwrap_or_default(),
+                pod: self.pod.clone(),
+                pod_uid: self.pod_uid.clone(),
                 identity,
                 listens,
             };

@@ -10,7 +10,9 @@ use clap::Parser;
 use pacer_testbed::{
     faults::{self, Fault},
     github::{JobSpec, REPOSITORY},
+    node,
 };
+use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::control::Request;
@@ -51,6 +53,15 @@ enum Command {
         #[arg(value_name = "KEY=VALUE")]
         arguments: Vec<String>,
     },
+    /// Be one simulated runner, with the credentials in this environment; for a container on a real node
+    Runner {
+        /// The pod's NAMESPACE/NAME, for the ledger
+        #[arg(long)]
+        pod: String,
+        /// Tells a restart from a config that reached a second pod
+        #[arg(long)]
+        pod_uid: String,
+    },
 }
 
 fn seconds(text: &str) -> Result<Duration> {
@@ -62,6 +73,10 @@ fn seconds(text: &str) -> Result<Duration> {
 async fn run(command: Command) -> Result<()> {
     let (dir, request) = match command {
         Command::Up(up) => return up.run().await,
+        Command::Runner { pod, pod_uid } => {
+            let mut terminate = signal(SignalKind::terminate())?;
+            std::process::exit(node::run_alone(pod, pod_uid, &std::env::vars().collect(), terminate.recv()).await)
+        }
         Command::Jobs { dir, label, count, seconds, repository, name } => {
             let spec = JobSpec::on(&label.join(",")).lasting(seconds).in_repository(&repository).named(&name);
             ensure!(!spec.labels.is_empty(), "--label is empty; give the name of a scale set or a runner's label");
