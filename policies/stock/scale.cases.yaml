@@ -47,7 +47,13 @@ cases:
   - name: before the first statistics no runner is removed
     facts:
       runners: {idle: 7}
-    expect: {wanted: 7}
+    expect: {wanted: 7, memo: keep 7}
+
+  - name: before the first statistics the runners that a roll adds do not raise the target
+    facts:
+      runners: {idle: 7, starting: 1}
+      memo: keep 7
+    expect: {wanted: 7, memo: keep 7}
 
   - name: by default GitHub's count is believed, even beside idle runners
     facts:

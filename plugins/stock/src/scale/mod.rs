@@ -51,8 +51,11 @@ fn scale_set(
         verdict.ask_again = verdict.ask_again.min(settings.open_job_expiry.0 - jobs.age);
     }
     let Some(statistics) = &demand.statistics else {
-        let wanted = minimum.saturating_add(open).max(facts.runners.supply());
-        return verdict.wanted(wanted).reason("no statistics from GitHub yet, so no runner is removed");
+        // The runners that a roll adds must not raise this, or each would make room for another.
+        let earlier = facts.memo.strip_prefix("keep ").and_then(|count| count.parse().ok());
+        let keep = facts.runners.supply().min(earlier.unwrap_or(u32::MAX));
+        let verdict = verdict.wanted(minimum.saturating_add(open).max(keep)).memo(format!("keep {keep}"));
+        return verdict.reason("no statistics from GitHub yet, so no runner is removed");
     };
     let unexplained = statistics.assigned.saturating_sub(demand.ended).saturating_sub(open);
     let discount = discount::apply(settings, context, facts, unexplained, &mut verdict);
