@@ -57,7 +57,7 @@ impl World {
 
     fn judge_registration(&mut self, target: &Target, name: &str) {
         let runner = &target.name;
-        let stored = self.cluster.runners.get(runner).is_some() || self.referee.ripped_out.contains(runner);
+        let stored = self.cluster.runners.contains_key(runner) || self.referee.ripped_out.contains(runner);
         self.require(stored, REMEMBERED, format_args!("{name} is registered before its runner is stored"));
         self.referee.minted.insert(name.into(), runner.clone());
 
