@@ -3,6 +3,10 @@
 mod bundled;
 mod chaos;
 mod delegation;
+mod deployments;
+mod deployments_autoscaler;
+mod deployments_kit;
+mod deployments_spec;
 mod field_dead_runners;
 mod field_deletion;
 mod field_demand;
