@@ -43,6 +43,10 @@ cases:
     facts: {failedInitContainer: init-dind, runTime: 0s}
     expect: {action: retry, failure: true, reason: init-dind}
 
+  - name: a failed init container is not retried once a job was reported
+    facts: {failedInitContainer: init-dind, job: started}
+    expect: {action: retire, deregister: true}
+
   - name: a pod that its node refuses is retried
     facts: {podReason: OutOfpods, runTime: 0s}
     expect: {action: retry, failure: true, reason: OutOfpods}

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs};
 use pacer_e2e::{charts, json};
 
 /// The admission plugin OwnerReferencesPermissionEnforcement asks for these, and no request names them. The test
-/// `owner_references_need_the_rights_on_finalizers_where_the_cluster_enforces_them` shows that they are needed.
+/// `rights::all_namespaces_are_watched_and_owner_references…` shows that they are needed.
 fn is_checked_by_admission(right: &charts::Right) -> bool {
     right.verb == "update" && right.resource.ends_with("/finalizers")
 }

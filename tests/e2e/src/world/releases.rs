@@ -34,7 +34,13 @@ impl World {
         .replace("fixture-token", self.github.token())
         .replace("arc-gha-rs-controller", ACCOUNT)
         .replace("arc-systems", &self.own_namespace);
-        charts::parse(&yaml).into_iter().filter(|it| it.label("app.kubernetes.io/instance") == Some(name)).collect()
+        let mut release = charts::parse(&yaml);
+        release.retain(|it| it.label("app.kubernetes.io/instance") == Some(name));
+        // The test bed has no storage, so a pod with a volume claim would never be scheduled.
+        for volume in release.iter_mut().filter_map(|it| it.0.pointer_mut("/spec/template/spec/volumes/0")) {
+            *volume = json!({"name": volume["name"], "emptyDir": {}});
+        }
+        release
     }
 
     /// Applies a release's objects. Its set comes last, when the operator's rights are in force.

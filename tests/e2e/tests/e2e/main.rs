@@ -1,5 +1,9 @@
 //! End-to-end tests. They share one control plane, so they are one binary.
 
+mod arc_checklist;
+mod arc_kit;
+mod arc_network;
+mod arc_runners;
 mod bundled;
 mod chaos;
 mod delegation;
@@ -7,6 +11,7 @@ mod deployments;
 mod deployments_autoscaler;
 mod deployments_kit;
 mod deployments_spec;
+mod failover;
 mod field_dead_runners;
 mod field_deletion;
 mod field_demand;
@@ -19,9 +24,13 @@ mod harness;
 mod inspect;
 mod inspect_check;
 mod jobs;
+mod monitoring;
 mod policy_faults;
 mod policy_kit;
 mod policy_namespaces;
 mod policy_restart;
 mod policy_rollout;
 mod policy_swaps;
+mod rights;
+mod startup;
+mod takeover;

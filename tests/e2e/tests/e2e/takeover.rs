@@ -1,0 +1,221 @@
+//! Taking over the objects of a live ARC 0.14.2, and leaving ones that it can take back.
+
+use pacer_e2e::*;
+
+use crate::arc_kit::*;
+
+const SET: &str = "plain";
+const LISTENER: &str = "plain-754b578d-listener";
+const HASH: &str = "actions.github.com/runner-spec-hash";
+/// Stands for the seconds that the listener takes to close its session.
+const CLOSING: &str = "testbed.pacer.dev/closing";
+
+/// Makes by hand what ARC's controller makes for a set.
+struct Arc<'a> {
+    world: &'a World,
+    set: Object,
+    id: u64,
+}
+
+impl<'a> Arc<'a> {
+    async fn install(world: &'a World, release: &[Object]) -> Self {
+        world.install(release).await;
+        // So that an id that was made anew would differ.
+        world.github.add_scale_set(&Scope::default(), "unrelated");
+        let id = world.github.add_scale_set(&Scope::default(), SET);
+        let metadata = json!({
+            "finalizers": [SET_FINALIZER], "labels": {"actions.github.com/organization": "acme"},
+            "annotations": {ID: id.to_string(), GROUP: "Default", NAME: SET, "actions.github.com/change-hash": "5f6d"},
+        });
+        world.patch(Kind::SET, SET, json!({"metadata": metadata, "spec": {"minRunners": 2, "maxRunners": 5}})).await;
+        Self {
+            world,
+            id,
+            set: world.patch_status(Kind::SET, SET, json!({"phase": "Running", "currentRunners": 2})).await,
+        }
+    }
+
+    fn metadata(&self, component: &str, owner: Option<&Object>, finalizers: &[&str]) -> Value {
+        let mut labels = self.set["metadata"]["labels"].clone();
+        labels["app.kubernetes.io/part-of"] = json!("gha-runner-scale-set");
+        labels["app.kubernetes.io/component"] = json!(component);
+        let annotations = json!({GROUP: "Default", NAME: SET, HASH: "7c9b"});
+        json!({"labels": labels, "annotations": annotations, "finalizers": finalizers, "ownerReferences": owner.map_or(json!([]), owned_by)})
+    }
+
+    async fn runner_set(&self, name: &str, tag: &str) -> Object {
+        let mut pod = self.set["spec"]["template"]["spec"].clone();
+        // Go writes the empty `resources` and `metadata`.
+        let image = json!({"image": format!("ghcr.io/actions/actions-runner:{tag}"), "resources": {}});
+        json_patch::merge(&mut pod["containers"][0], &image);
+        let runner = json!({
+            "githubConfigUrl": self.set["spec"]["githubConfigUrl"], "githubConfigSecret": self.set["spec"]["githubConfigSecret"],
+            "runnerScaleSetId": self.id, "metadata": {}, "spec": pod,
+        });
+        let metadata = self.metadata("runner-set", Some(&self.set), &RUNNER_FINALIZERS[..1]);
+        let spec = json!({"replicas": 2, "patchID": 17, "ephemeralRunnerSpec": runner});
+        self.world.apply(Kind::RUNNER_SET, name, json!({"metadata": metadata, "spec": spec})).await
+    }
+
+    /// Returns its pod, which runs.
+    async fn runner(&self, parent: &Object, suffix: &str) -> Object {
+        let (world, name) = (self.world, format!("{}-runner-{suffix}", parent.name()));
+        let (id, config) = world.github.add_runner(self.id, &name).unwrap();
+        let spec = &parent["spec"]["ephemeralRunnerSpec"];
+        let mut metadata = self.metadata("runner", Some(parent), &RUNNER_FINALIZERS);
+        metadata["annotations"]["actions.github.com/patch-id"] = json!("17");
+        let runner = world.apply(Kind::RUNNER, &name, json!({"metadata": metadata, "spec": spec})).await;
+        let keys = json!({"jitToken": config, "runnerName": name, "runnerId": id.to_string(), "scaleSetId": self.id.to_string()});
+        world
+            .apply(Kind::SECRET, &name, json!({"metadata": {"ownerReferences": owned_by(&runner)}, "stringData": keys}))
+            .await;
+        let mut pod = json!({"metadata": self.metadata("runner", Some(&runner), &[]), "spec": spec["spec"]});
+        pod["metadata"]["labels"]["actions-ephemeral-runner"] = json!("True");
+        let from_secret = json!({"secretKeyRef": {"name": name, "key": "jitToken"}});
+        pod["spec"]["containers"][0]["env"] =
+            json!([{"name": "ACTIONS_RUNNER_INPUT_JITCONFIG", "valueFrom": from_secret}]);
+        world.apply(Kind::POD, &name, pod).await;
+        let status = json!({"phase": "Running", "ready": true, "runnerId": id, "runnerName": name});
+        world.patch_status(Kind::RUNNER, &name, status).await;
+        world.wait_for(Kind::POD, &name, |it| it.phase() == "Running").await
+    }
+
+    async fn listener(&self, runner_set: &Object) {
+        let (world, own) = (self.world, &self.world.own_namespace);
+        let mut metadata =
+            self.metadata("runner-scale-set-listener", None, &["autoscalinglistener.actions.github.com/finalizer"]);
+        metadata["namespace"] = json!(own);
+        let spec = json!({
+            "githubConfigUrl": self.set["spec"]["githubConfigUrl"], "runnerScaleSetId": self.id, "image": "arc",
+            "autoscalingRunnerSetNamespace": world.namespace, "autoscalingRunnerSetName": SET, "ephemeralRunnerSetName": runner_set.name(),
+        });
+        let listener = world.apply(Kind::LISTENER, LISTENER, json!({"metadata": metadata, "spec": spec})).await;
+        let mut metadata = json!({"namespace": own, "ownerReferences": owned_by(&listener)});
+        world.apply(Kind::SECRET, &format!("{LISTENER}-config"), json!({"metadata": metadata})).await;
+        metadata["finalizers"] = json!([CLOSING]);
+        world
+            .apply(
+                Kind::POD,
+                LISTENER,
+                json!({"metadata": metadata, "spec": {"containers": [{"name": "listener", "image": "arc"}]}}),
+            )
+            .await;
+        world.apply(Kind::ROLE, LISTENER, json!({})).await;
+        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": LISTENER});
+        world.apply(Kind::ROLE_BINDING, LISTENER, json!({"roleRef": role})).await;
+        world.fault(&format!("foreign-session set={SET} owner={LISTENER} seconds=600")).await;
+    }
+
+    /// Plays the listener's part, which is to close its session when its pod is deleted.
+    async fn wait_until_listener_is_retired(&self) {
+        let (world, own) = (self.world, &self.world.own_namespace);
+        eventually("the listener's pod is being deleted", SOON, async || {
+            Ok(ensure!(world.list_in(own, Kind::POD).await[0].is_terminating()))
+        })
+        .await;
+        world.fault(&format!("drop-session set={SET}")).await;
+        let release =
+            ["--namespace", own, "patch", "pod", LISTENER, "--patch", r#"{"metadata": {"finalizers": null}}"#];
+        world.cluster.access.kubectl(&release).await.unwrap();
+        eventually("nothing of the listener is left", SOON, async || {
+            for (namespace, kind) in [Kind::LISTENER, Kind::POD, Kind::SECRET, Kind::ROLE, Kind::ROLE_BINDING]
+                .into_iter()
+                .flat_map(|kind| [(own, kind), (&world.namespace, kind)])
+            {
+                ensure!(
+                    !world.list_in(namespace, kind).await.iter().any(|it| it.name().starts_with(LISTENER)),
+                    "{}",
+                    kind.name
+                );
+            }
+            Ok(())
+        })
+        .await;
+    }
+}
+
+async fn assert_untouched(world: &World, pods: &[&Object]) {
+    for pod in pods {
+        let now = world.get(Kind::POD, pod.name()).await;
+        assert!(now.is_some_and(|now| now.uid() == pod.uid() && !now.is_terminating()), "{pod:?} was deleted");
+    }
+}
+
+async fn take_over(world: &World, release: &[Object]) -> u64 {
+    world.github.configure(|it| it.ignore_capacity = true);
+    let arc = Arc::install(world, release).await;
+    // ARC was stopped in the middle of two updates. Of equal age, the last by name is the newest.
+    let (oldest, older) = (arc.runner_set("plain-bbbbb", "v1").await, arc.runner_set("plain-ccccc", "v2").await);
+    let current = arc.runner_set("plain-ddddd", "latest").await;
+    let (draining, unreported, busy) =
+        tokio::join!(arc.runner(&oldest, "drain"), arc.runner(&older, "quiet"), arc.runner(&current, "busy1"));
+    let mut jobs = world.start_jobs(SET, 3).await;
+    for pod in [&draining, &busy] {
+        world.patch_status(Kind::RUNNER, pod.name(), json!({"jobId": pod.uid(), "jobDisplayName": "build"})).await;
+    }
+    let (stale, idle) = tokio::join!(arc.runner(&older, "stale"), arc.runner(&current, "idle1"));
+    world.wait_for_idle_runners(2).await;
+    world.delete(Kind::RUNNER_SET, oldest.name()).await;
+    arc.listener(&current).await;
+
+    world.operator.start().await;
+    arc.wait_until_listener_is_retired().await;
+
+    serving(world, SET).await;
+    assert_untouched(world, &[&draining, &unreported, &busy, &idle]).await;
+    world.github.finish(*jobs.iter().find(|job| world.pod_of(**job) == draining.name()).unwrap());
+    world.wait_until_gone(Kind::RUNNER_SET, oldest.name()).await;
+    world.wait_until_gone(Kind::POD, stale.name()).await;
+    world.wait_for_idle_runners(2).await;
+    assert_untouched(world, &[&unreported, &busy, &idle]).await;
+    assert_eq!(world.github.calls(Op::Mint), 1, "only the idle runner of an older spec is replaced");
+    jobs.extend(world.start_jobs(SET, 2).await);
+    assert!(jobs.iter().any(|job| world.pod_of(*job) == idle.name()), "ARC's idle runner took a job");
+    world.github.finish_all();
+    world.wait_for_success(&jobs).await;
+    let kept = the_only(world, Kind::RUNNER_SET, SET, |it| it.uid() == current.uid()).await;
+    assert_eq!(kept.annotation(HASH), Some("7c9b"), "ARC sees no drift in an unchanged set");
+    assert_eq!(world.github.scale_set(SET).unwrap().id, arc.id);
+    assert_eq!([Op::CreateSet, Op::DeleteSet].map(|op| world.github.calls(op)), [0, 0]);
+    arc.id
+}
+
+#[tokio::test]
+async fn a_takeover_kills_no_job_keeps_the_scale_set_and_leaves_what_arc_needs_to_come_back() {
+    let world = World::builder().default_install().without_set_role().args(&["--settle-time=1s"]).build().await;
+    world.expect_refusals("patch", "pods");
+    world.expect_refusals("create", "events");
+    let id = take_over(&world, &world.arc_release(SET)).await;
+    let job = world.start_jobs(SET, 1).await[0];
+    let runner = world.wait_for(Kind::RUNNER, &world.pod_of(job), |it| !it.text("/status/jobId").is_empty()).await;
+
+    assert_eq!(world.operator.terminate().await, 0);
+
+    assert_eq!(world.github.scale_set(SET).unwrap().session, None, "ARC's listener can open its session at once");
+    let set = world.get(Kind::SET, SET).await.unwrap();
+    assert_eq!((set.label(VERSION), set.phase()), (Some("0.14.2"), "Running"), "or ARC deletes the scale set");
+    assert_eq!([ID, NAME].map(|key| set.annotation(key).unwrap()), [&id.to_string(), SET]);
+    assert!(set.annotation(GROUP).is_some());
+    let runner_set = the_only(&world, Kind::RUNNER_SET, SET, |it| it["status"]["currentReplicas"].is_number()).await;
+    assert_eq!(runner_set["spec"]["patchID"], 0);
+    let (pod, secret) =
+        (world.get(Kind::POD, runner.name()).await.unwrap(), world.get(Kind::SECRET, runner.name()).await.unwrap());
+    let finalizers = [&set, &runner_set, &runner, &pod, &secret].map(|it| it["metadata"]["finalizers"].clone());
+    assert_eq!(json!(finalizers), json!([[SET_FINALIZER], [RUNNER_FINALIZERS[0]], RUNNER_FINALIZERS, null, null]));
+    for (child, parent) in [(&runner_set, &set), (&runner, &runner_set), (&pod, &runner), (&secret, &runner)] {
+        assert_eq!(child["metadata"]["ownerReferences"], owned_by(parent));
+    }
+    assert_eq!((&runner["spec"]["runnerScaleSetId"], runner.phase()), (&json!(id), "Running"));
+    assert_eq!(runner["spec"]["githubConfigSecret"], set["spec"]["githubConfigSecret"]);
+    assert_eq!(runner["status"]["runnerId"].to_string(), data(&secret, "runnerId"));
+    assert!(["jitToken", "runnerName", "scaleSetId"].iter().all(|key| !data(&secret, key).is_empty()));
+}
+
+#[tokio::test]
+async fn a_takeover_works_as_well_with_the_role_of_pacers_scale_set_chart() {
+    let world = World::builder().default_install().without_set_role().args(&["--settle-time=1s"]).build().await;
+    let release = world.chart_release(SET, json!({}));
+    take_over(&world, &release).await;
+    world.uninstall(&release).await;
+    world.assert_nothing_left().await;
+}
