@@ -2,7 +2,7 @@
 {{- define "pacer.rules.policies" }}
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]
