@@ -37,7 +37,7 @@ cgroups=()
 clean_up() {
   local cgroup process
   trap '' INT TERM HUP
-  for process in $(jobs -pr); do kill -KILL "$process" || true; done
+  for process in $(jobs -pr); do { kill -KILL "$process" && wait "$process"; } 2>/dev/null || true; done
   for cgroup in "${cgroups[@]}"; do
     # A cgroup is busy until the kernel has reaped its last process.
     for _ in {1..300}; do

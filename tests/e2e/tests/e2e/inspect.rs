@@ -111,6 +111,29 @@ async fn status_tells_why_pods_do_not_run() {
 }
 
 #[tokio::test]
+async fn status_names_an_outage_the_operators_limit_and_a_deletion() {
+    let world = World::builder().args(&["--max-runners-per-set", "3"]).start().await;
+    world.fault("outage").await;
+    world.set("ci").max(2).apply().await;
+    waits_for(&world, "ci", "github", "503").await;
+
+    world.fault("clear").await;
+    world.set("large").max(4).apply().await;
+    waits_for(&world, "large", "maximum", "--max-runners-per-set").await;
+
+    world.start_jobs("ci", 1).await;
+    world.delete(Kind::SET, "ci").await;
+    waits_for(&world, "ci", "deleting", "finish their jobs").await;
+}
+
+#[tokio::test]
+async fn status_names_a_request_that_the_api_server_refuses() {
+    let world = World::builder().without_right("create", Kind::RUNNER_SET.plural).start().await;
+    world.set("ci").apply().await;
+    waits_for(&world, "ci", "kubernetes", "cannot create resource").await;
+}
+
+#[tokio::test]
 async fn status_names_the_registration_budget() {
     let world = World::builder().args(&["--registration-budget", "2"]).start().await;
     world.set("ci").min(5).apply().await;

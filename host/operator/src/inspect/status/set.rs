@@ -58,13 +58,14 @@ const BLOCKING: [&str; 3] = ["GitHubConnected", "RunnersHealthy", "Ready"];
 fn cause(condition: &Condition) -> &'static str {
     match &*condition.reason {
         "SecretNotFound" | "InvalidCredentials" | "BadCredentials" | "Forbidden" | "NotFound" | "MissingRights"
-        | "VaultUnsupported" => "credentials",
+        | "VaultUnsupported" | "UnsupportedServer" => "credentials",
         "Connecting" | "SessionConflict" | "SessionLost" => "session",
         "QuotaExceeded" => "quota",
         "AdmissionRefused" => "admission",
         "ImagePullFailed" | "RunnerOutdated" => "image",
         "Unschedulable" => "scheduling",
         "RegistrationBudget" => "registration-budget",
+        "TooManyRunners" => "maximum",
         "RegistrationFailed" => "github",
         "InvalidSpec"
         | "InvalidURL"
