@@ -180,8 +180,22 @@ impl Cluster {
 
     /// Replaces the whole status, whatever else has changed.
     pub async fn set_status<T: DeserializeOwned>(&self, of: &Reference, status: Value) -> Result<T, ApiError> {
-        let mut patch =
-            json!([{ "op": "test", "path": "/metadata/uid", "value": of.uid }, { "op": "add", "path": "/status" }]);
+        self.put_status(of, json!({ "op": "test", "path": "/metadata/uid", "value": of.uid }), status).await
+    }
+
+    /// Replaces the whole status of this version of the object. Of any other, that is a conflict.
+    pub async fn set_status_at<T: DeserializeOwned>(
+        &self,
+        of: &Reference,
+        version: u64,
+        status: Value,
+    ) -> Result<T, ApiError> {
+        let condition = json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": version.to_string() });
+        self.put_status(of, condition, status).await
+    }
+
+    async fn put_status<T: DeserializeOwned>(&self, of: &Reference, only: Value, status: Value) -> Result<T, ApiError> {
+        let mut patch = json!([only, { "op": "add", "path": "/status" }]);
         patch[1]["value"] = status;
         let path = format!("{}/status", of.kind.path(&of.namespace, &of.name));
         self.send(Method::PATCH, &path, "application/json-patch+json", Some(&patch)).await

@@ -62,7 +62,7 @@ impl Executor {
             Op::CleanUp => self.clean_up(target).await.map(done),
             Op::Store(record) => {
                 let status = self.dialect().write_status(&target.template.spec, record);
-                cluster.set_status::<IgnoredAny>(&runner, status).await.map(|_| Outcome::Done)
+                self.store(&runner, status).await.map(done)
             }
             Op::Delete => cluster
                 .delete(kind, namespace, name, &json!({ "preconditions": { "uid": target.uid } }))
@@ -91,6 +91,27 @@ impl Executor {
             other => other?,
         };
         Ok(Outcome::Created { uid: created.uid().to_owned() })
+    }
+
+    /// Each write names the version that it replaces, so one that timed out cannot land on top of a later one.
+    async fn store(&self, runner: &Reference, status: Value) -> Result<(), ApiError> {
+        let (cluster, versions) = (self.cluster(), &self.set.runner_versions);
+        let known = versions.lock().get(&runner.name).copied();
+        let attempt = match known {
+            Some(version) => Some(cluster.set_status_at::<Named>(runner, version, status.clone()).await),
+            None => None,
+        };
+        let written = match attempt.filter(|result| !result.as_ref().is_err_and(ApiError::is_conflict)) {
+            Some(result) => result?,
+            None => {
+                let present: Named = cluster.get(runner.kind, &runner.namespace, &runner.name).await?;
+                cluster.set_status_at(runner, present.version(), status).await?
+            }
+        };
+        if let Some(version) = versions.lock().get_mut(&runner.name) {
+            *version = written.version().max(*version);
+        }
+        Ok(())
     }
 
     async fn create_secret(

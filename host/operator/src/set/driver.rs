@@ -147,6 +147,9 @@ impl Driver {
     fn translate(&mut self, input: Input) -> Option<Event> {
         match input {
             Input::Runner(object) => {
+                let (mut versions, version) = (self.set.runner_versions.lock(), object.version());
+                versions.entry(object.name().to_owned()).and_modify(|it| *it = version.max(*it)).or_insert(version);
+                drop(versions);
                 if let Some(owner) = object.controller().filter(|_| !self.owners.contains_key(object.name())) {
                     self.owners.insert(object.name().to_owned(), owner.uid.as_str().into());
                 }
@@ -155,6 +158,7 @@ impl Driver {
             Input::Event(event) => {
                 if let Event::RunnerGone { name, .. } = &event {
                     self.owners.remove(name);
+                    self.set.runner_versions.lock().remove(name);
                 }
                 Some(event)
             }
@@ -226,6 +230,8 @@ fn log(set: &Set, runner: &str, op: &Op, failure: Option<&pacer_core::fleet::Fai
     };
     use pacer_core::fleet::Failure::{Refused, Unsure};
     match failure {
+        // The right is optional, and a condition says that it is missing.
+        Some(Refused { message, .. }) if op == "mark-pod" => tracing::debug!(set = %set.key, runner, op, "{message}"),
         Some(Refused { message, .. } | Unsure { message }) => {
             set.term.metrics.failed(set.key.runner_kind().name);
             tracing::warn!(set = %set.key, runner, op, "{message}");

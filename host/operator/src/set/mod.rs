@@ -105,6 +105,8 @@ pub struct Set {
     pub has_handled: Notify,
     /// A call has shown that the credentials or the scale set are no longer good.
     pub doubt: Notify,
+    /// The newest known `resourceVersion` of each runner that the watch has shown.
+    pub runner_versions: parking_lot::Mutex<std::collections::HashMap<String, u64>>,
     inbox: mpsc::UnboundedSender<Input>,
     retired: tokio_util::sync::CancellationToken,
 }
@@ -149,6 +151,7 @@ pub fn start(term: &Term, router: Arc<Router>, key: Key) -> Mailbox {
         handled: parking_lot::Mutex::default(),
         has_handled: Notify::new(),
         doubt: Notify::new(),
+        runner_versions: parking_lot::Mutex::default(),
         inbox,
         retired: tokio_util::sync::CancellationToken::new(),
     });
