@@ -2,6 +2,7 @@
 
 mod cases;
 mod eval;
+mod flags;
 mod fuzz;
 mod project;
 mod push;
