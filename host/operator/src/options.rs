@@ -63,6 +63,7 @@ pub struct Options {
     /// At debug, every decision is logged
     #[arg(long, value_enum, ignore_case = true, default_value = "info")]
     pub log_level: LogLevel,
+    /// JSON has one object for each line
     #[arg(long, value_enum, ignore_case = true, default_value = "text")]
     pub log_format: LogFormat,
     /// The most requests to the API server at one time, watches aside
@@ -146,16 +147,22 @@ pub struct Legacy {
     /// How often an autoscaler's metrics are sampled
     #[arg(long, value_name = "TIME", value_parser = at_least_a_second, default_value = "1m")]
     pub sync_period: Span,
+    /// For an autoscaler with no scaleDownDelaySecondsAfterScaleOut
     #[arg(long, value_name = "TIME", default_value = "10m")]
     pub default_scale_down_delay: Span,
+    /// For a runner that names no image
     #[arg(long, default_value = "summerwind/actions-runner:latest")]
     pub runner_image: String,
+    /// For a runner with no imagePullSecrets. Repeatable
     #[arg(long)]
     pub runner_image_pull_secret: Vec<String>,
+    /// The image of the Docker sidecar
     #[arg(long, default_value = "docker:dind")]
     pub docker_image: String,
+    /// The group of the Docker socket, if the runner's image name does not tell it
     #[arg(long, default_value = "1001")]
     pub docker_gid: String,
+    /// For a runner with no dockerRegistryMirror
     #[arg(long)]
     pub docker_registry_mirror: Option<String>,
     /// Labels that every runner gets
@@ -170,17 +177,22 @@ pub struct Legacy {
     /// The address of GitHub's REST API
     #[arg(long, env = "GITHUB_URL")]
     pub github_url: Option<String>,
+    /// A personal access token. Prefer the variable, since others can read a command line
     #[arg(long, env = "GITHUB_TOKEN", hide_env_values = true)]
     pub github_token: Option<String>,
+    /// A GitHub App's id or client id
     #[arg(long, env = "GITHUB_APP_ID")]
     pub github_app_id: Option<String>,
+    /// The id of the App's installation
     #[arg(long, env = "GITHUB_APP_INSTALLATION_ID")]
     pub github_app_installation_id: Option<String>,
     /// The key as PEM, or the path of a file that holds it
     #[arg(long, env = "GITHUB_APP_PRIVATE_KEY", hide_env_values = true, allow_hyphen_values = true)]
     pub github_app_private_key: Option<String>,
+    /// For a proxy in front of GitHub that takes basic authentication
     #[arg(long, env = "GITHUB_BASICAUTH_USERNAME")]
     pub github_basicauth_username: Option<String>,
+    /// Its password
     #[arg(long, env = "GITHUB_BASICAUTH_PASSWORD", hide_env_values = true)]
     pub github_basicauth_password: Option<String>,
 }

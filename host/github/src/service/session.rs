@@ -149,7 +149,7 @@ impl Session {
         self.cursor.store(message_id, Ordering::Relaxed);
     }
 
-    /// Call it once the message is handled. Even if this fails, later polls of this session move on; the next
+    /// Call it once the message is handled. Even if this fails, its later polls move on; the next
     /// session then gets the message again.
     pub async fn acknowledge(&self, message_id: i64) -> Result<()> {
         self.cursor.fetch_max(message_id, Ordering::Relaxed);
