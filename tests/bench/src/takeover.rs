@@ -1,4 +1,4 @@
-//! Hands sets with busy and idle runners from the real ARC to Pacer, and back.
+//! Hands sets with busy and idle runners from the real ARC to Pacer and back, in the order of `docs/migrating.md`.
 
 use std::time::{Duration, Instant};
 
@@ -18,11 +18,11 @@ pub async fn run(options: &Options) -> Result<()> {
     start_jobs(stage).await?;
     let mut inherited = start_jobs(stage).await?;
     settle(stage).await?;
+    stage.plane.access().kubectl(&["apply", &format!("--filename={}", options.crds.display())]).await?;
 
     for successor in [Contender::Pacer, Contender::ArcDefault] {
         let (began, pods) = (Instant::now(), stage.pods.seen.lock().present.clone());
         stage.stop_operator().await;
-        stage.plane.access().install_crds(&[successor.crds(options)?.to_owned()]).await?;
         let sessions: Vec<_> = stage.github.scale_sets().into_iter().filter_map(|set| set.session).collect();
         stage.start_operator(successor)?;
         stage
@@ -49,6 +49,8 @@ pub async fn run(options: &Options) -> Result<()> {
                 .await?;
         }
     }
+    stage.plane.access().install_crds(&[Contender::ArcDefault.crds(options)?.to_owned()]).await?;
+    start_jobs(stage).await?;
     stage.github.finish_all();
     stage.until_jobs_are_cleared_away().await?;
     settle(stage).await?;
