@@ -127,7 +127,7 @@ pub(super) async fn keep(set: &Set, pass: &mut Pass, state: &mut State) -> Resul
         observed_generation: generation,
         pacer: None,
     };
-    if state.status.due(status != stored, false, &mut pass.next) {
+    if state.status.due(status != stored, stored.observed_generation != generation, &mut pass.next) {
         set.resources.written(cluster.set_status(&present.reference(&kinds::RUNNER_SET), json!(status)).await?);
     }
     let resources = pass.resources.clone();
