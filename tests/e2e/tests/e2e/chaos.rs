@@ -144,7 +144,8 @@ impl Chaos {
             github.queue(1, &job.in_repository(&format!("{organization}/app")));
         }
         eventually("the backlog shrinks", RECOVERY, async || {
-            Ok(ensure!(github.counts().queued <= MAX_RUNNERS as usize, "{:?}", github.counts()))
+            ensure!(github.counts().queued <= MAX_RUNNERS as usize, "{:?}", github.counts());
+            Ok(())
         })
         .await;
         sleep(Duration::from_millis(self.random.u64(..600))).await;
@@ -175,7 +176,8 @@ impl Chaos {
         let lists_sets = |it: &AuditEvent| it.at > woken && it.verb == "list" && it.resource == Kind::SET.plural;
         eventually("the operator has listed again", RECOVERY, async || {
             sleep(secs(1)).await;
-            Ok(ensure!(self.world.operator_requests().iter().any(lists_sets)))
+            ensure!(self.world.operator_requests().iter().any(lists_sets));
+            Ok(())
         })
         .await;
     }

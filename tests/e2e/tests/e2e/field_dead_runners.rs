@@ -60,7 +60,11 @@ async fn a_dropped_registration_is_noticed_with_one_listing_and_its_runner_repla
     world.fault("drop-registration").await;
 
     wait_for_newcomer(&world, &before).await;
-    eventually("the deaf runner's pod is gone", SOON, async || Ok(ensure!(world.pods().await.len() == 4))).await;
+    eventually("the deaf runner's pod is gone", SOON, async || {
+        ensure!(world.pods().await.len() == 4);
+        Ok(())
+    })
+    .await;
     assert_eq!(registered(&world).intersection(&before).count(), 3, "the others stay");
     assert!(calls(&[Op::ListRunners]) - listings <= began.elapsed().as_secs() + 2, "one listing in each interval");
     assert!(calls(&[Op::GetRunner, Op::FindRunner]) - look_ups <= 2, "only the missing runner is looked up");
@@ -105,7 +109,8 @@ async fn an_image_that_always_exits_0_makes_the_set_back_off_and_say_so() {
     until("a probe has followed the first five", || world.github.ledger().registrations > 5).await;
     let before = world.github.ledger().registrations;
     holds_for("there is no storm of registrations", secs(8), async || {
-        Ok(ensure!(world.github.ledger().registrations <= (before + 2).min(13), "{:?}", world.github.ledger()))
+        ensure!(world.github.ledger().registrations <= (before + 2).min(13), "{:?}", world.github.ledger());
+        Ok(())
     })
     .await;
 
@@ -126,7 +131,11 @@ async fn only_the_runner_container_decides_whether_a_runner_has_ended() {
 
     let sidecar = |pod: &Object| pod["status"]["initContainerStatuses"][0].to_string();
     let struck = world.wait_for(Kind::POD, &pod, |pod| sidecar(pod).contains("\"exitCode\":1")).await;
-    holds_for("the runner works on", secs(3), async || Ok(ensure!(still_stands(&world, &struck).await))).await;
+    holds_for("the runner works on", secs(3), async || {
+        ensure!(still_stands(&world, &struck).await);
+        Ok(())
+    })
+    .await;
     // dind never exits, so the pod never completes by itself.
     finish(&world, &[job]).await;
     world.assert_nothing_left().await;

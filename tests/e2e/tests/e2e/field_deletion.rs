@@ -62,7 +62,8 @@ async fn parts_that_are_deleted_by_hand_cost_no_job_and_are_made_again() {
     world.wait_for_idle_runners(2).await;
     eventually("only the new parts are left", SOON, async || {
         ensure!(registered(&world).is_disjoint(&old), "{:?}", registered(&world));
-        Ok(ensure!((world.list(Kind::RUNNER_SET).await.len(), world.runners().await.len()) == (1, 2)))
+        ensure!((world.list(Kind::RUNNER_SET).await.len(), world.runners().await.len()) == (1, 2));
+        Ok(())
     })
     .await;
 }
@@ -98,7 +99,11 @@ async fn a_set_whose_secret_went_before_a_restart_goes_after_its_job_and_reports
     world.delete(Kind::SECRET, CREDENTIALS).await;
     world.operator.start().await;
     wait_for_complaint(&world, "ci", "Ready", "SecretNotFound").await;
-    holds_for("the job runs on", secs(3), async || Ok(ensure!(still_stands(&world, &busy).await))).await;
+    holds_for("the job runs on", secs(3), async || {
+        ensure!(still_stands(&world, &busy).await);
+        Ok(())
+    })
+    .await;
     finish(&world, &jobs).await;
     until("GitHub has dropped the finished runner", || registered(&world).len() == 1).await;
     let idle = registered(&world).pop_first().unwrap();
@@ -108,7 +113,8 @@ async fn a_set_whose_secret_went_before_a_restart_goes_after_its_job_and_reports
     wait_until_the_cluster_is_clean(&world).await;
     eventually("an Event names the registration that is left", SOON, async || {
         let names = |it: &Object| it["reason"] == "RegistrationAbandoned" && it.text("/message").contains(&idle);
-        Ok(ensure!(world.events().await.iter().any(names)))
+        ensure!(world.events().await.iter().any(names));
+        Ok(())
     })
     .await;
     assert!(wait_for_event(&world, "ScaleSetAbandoned").await.contains("by hand"));

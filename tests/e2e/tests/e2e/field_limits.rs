@@ -52,7 +52,11 @@ async fn an_outage_kills_no_job_and_all_agrees_afterwards() {
     world.operator.kill().await;
     world.operator.start().await;
     finish(&world, &jobs[..1]).await;
-    holds_for("no job is killed", secs(5), async || Ok(ensure!(world.github.counts().running == 2))).await;
+    holds_for("no job is killed", secs(5), async || {
+        ensure!(world.github.counts().running == 2);
+        Ok(())
+    })
+    .await;
     jobs.extend(world.github.queue(3, &JobSpec::on("ci")));
 
     world.fault("clear").await;

@@ -44,7 +44,8 @@ async fn polling_goes_on_after_empty_replies_a_hang_and_a_refused_refresh() {
     let wait_for_age = async |what: &str, fits: fn(f64) -> bool| {
         eventually(what, SOON, async || {
             let age = world.operator.metrics().await.value("pacer_listener_poll_age_seconds", &[("name", "ci")]);
-            Ok(ensure!(age.is_some_and(fits), "it is {age:?}"))
+            ensure!(age.is_some_and(fits), "it is {age:?}");
+            Ok(())
         })
         .await;
     };

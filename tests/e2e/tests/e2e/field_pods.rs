@@ -20,7 +20,8 @@ async fn a_full_quota_is_named_and_the_set_resumes_when_it_has_room() {
     let complaint = wait_for_complaint(&world, "ci", "Ready", "QuotaExceeded").await;
     assert!(complaint.message.contains("exceeded quota: tight"), "{complaint:?}");
     holds_for("waiting costs no registrations", secs(5), async || {
-        Ok(ensure!(world.github.ledger().registrations <= 4, "{:?}", world.github.ledger()))
+        ensure!(world.github.ledger().registrations <= 4, "{:?}", world.github.ledger());
+        Ok(())
     })
     .await;
     allow("10").await;
@@ -128,7 +129,11 @@ async fn a_pod_that_never_starts_meets_the_deadline_for_its_reason_and_an_edit_r
         let jobs = world.github.queue(1, &JobSpec::on(name));
         let complaint = wait_for_complaint(world, name, "Ready", "backing off").await;
         assert!(complaint.message.contains(why), "{complaint:?}");
-        eventually("its pod is gone", SOON, async || Ok(ensure!(pods_of(world, name).await.is_empty()))).await;
+        eventually("its pod is gone", SOON, async || {
+            ensure!(pods_of(world, name).await.is_empty());
+            Ok(())
+        })
+        .await;
         world.set(name).apply().await;
         finish(world, &jobs).await;
         wait_until_serving(world, name).await;

@@ -10,7 +10,8 @@ async fn wait_for_idle_on(world: &World, tag: &str, count: usize) {
         let mut pods = world.pods().await;
         pods.retain(|pod| !pod.is_busy());
         let fits = |pod: &Object| pod.phase() == "Running" && pod.text("/spec/containers/0/image").ends_with(tag);
-        Ok(ensure!(pods.len() == count && pods.iter().all(fits), "{pods:?}"))
+        ensure!(pods.len() == count && pods.iter().all(fits), "{pods:?}");
+        Ok(())
     })
     .await;
 }
