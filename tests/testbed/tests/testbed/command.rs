@@ -4,7 +4,7 @@ use std::{
     process::{Command, Output},
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use pacer_testbed::{
     control_plane::Access,
     process::{Process, Signal},
@@ -43,6 +43,7 @@ async fn up_serves_the_other_commands_and_leaves_nothing_after_sigterm() {
     let mut process = up(dir, "--no-cluster").await;
     assert!(complaint(run("up", dir, "--no-cluster")).contains("already up"));
 
+    assert!(complaint(run("fault", dir, "restart-api-server")).contains("needs a control plane"));
     assert!(run("jobs", dir, "--label ci --count 3 --seconds 0.5").status.success());
     assert!(run("fault", dir, "cancel-jobs count=1").status.success());
     let state: Value = serde_json::from_slice(&run("state", dir, "").stdout).unwrap();
@@ -64,11 +65,16 @@ fn up_keeps_an_env_file_that_is_not_its_own() {
 }
 
 #[tokio::test]
-async fn the_control_plane_and_its_files_do_not_outlive_a_sigkill() {
+async fn the_control_plane_survives_a_restart_of_its_api_server_and_not_a_sigkill() {
     let dir = tempfile::tempdir().unwrap();
     let mut process = up(dir.path(), "--no-node --no-scheduler").await;
     let access = Access::of_testbed(dir.path()).unwrap();
     let client = access.client().await.unwrap();
+    client.apiserver_version().await.unwrap();
+    let mut fault = Process::spawn(&mut testbed("fault", dir.path(), "restart-api-server seconds=2")).unwrap();
+    let away = async || client.apiserver_version().await.err().context("it answers");
+    eventually("the API server is away", away).await;
+    assert_eq!(fault.wait().await, 0);
     client.apiserver_version().await.unwrap();
 
     process.signal(Signal::SIGKILL);
