@@ -14,6 +14,7 @@ pub async fn measure(options: &Options, report: &mut Report<'_>) -> Result<()> {
     };
     let home = Scratch::new()?;
     command.args(["--output-format=bencher", "--warm-up-time=1", "--measurement-time=2", "^(empty|stock)$"]);
+    command.arg("--nresamples=2000");
     command.current_dir(env!("CARGO_MANIFEST_DIR")).env("CRITERION_HOME", home.path()).kill_on_drop(true);
     let output = command.output().await.context("cannot start the engine's benchmark; give --decision-bench")?;
     ensure!(output.status.success(), "the engine's benchmark failed\n{}", String::from_utf8_lossy(&output.stderr));
