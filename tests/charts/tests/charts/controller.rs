@@ -37,7 +37,9 @@ fn an_upgrade_from_arc_keeps_the_account_and_takes_no_other_name_of_arcs() {
         ("arc", json!({"fullnameOverride": "pacer"}), "pacer"),
     ] {
         let objects = controller(values).named(release).render();
-        let same_name: Vec<_> = objects.0.iter().filter(|object| object["metadata"]["name"] == account).collect();
+        let mut same_name: Vec<_> = objects.0.iter().filter(|object| object["metadata"]["name"] == account).collect();
+        // The Lease is shared with ARC on purpose, and is no object of its chart.
+        same_name.retain(|object| object["kind"] != "Lease");
         assert_eq!(same_name, [objects.one("ServiceAccount")]);
         let labels = &objects.one("Deployment")["metadata"]["labels"];
         assert_eq!(labels["app.kubernetes.io/part-of"], "gha-rs-controller");

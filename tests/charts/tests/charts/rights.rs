@@ -29,6 +29,14 @@ fn listed_namespaces_need_nothing_cluster_wide() {
 }
 
 #[test]
+fn rights_that_outlast_a_listed_namespace_reach_no_secret_and_make_no_pod() {
+    let objects = controller(json!({"watchNamespaces": ["a"], "rbac": {"outlastNamespaces": true}})).render();
+    assert_eq!(objects.may(PACER, "patch", "autoscalingrunnersets"), ["*"]);
+    assert_eq!(objects.may(PACER, "get", "secrets"), ["pacer-system"]);
+    assert_eq!(objects.may(PACER, "create", "pods"), NOWHERE);
+}
+
+#[test]
 fn what_arcs_role_lacks_is_granted_where_asked() {
     for (rbac, places) in [(json!({"runnerNamespaces": ["ci"]}), ["ci"]), (json!({"allRunnerNamespaces": true}), ["*"])]
     {
