@@ -101,12 +101,20 @@ async fn a_leader_that_cannot_renew_stops_acting_before_its_lease_ends_and_resum
 
     with_jobs_flowing(&world, async {
         grant(role["rules"].to_string().replace("leases", "nothing")).await;
-        eventually("it has stepped down", SOON, async || Ok(ensure!(!leads(&world.operator).await))).await;
+        eventually("it has stepped down", SOON, async || {
+            ensure!(!leads(&world.operator).await);
+            Ok(())
+        })
+        .await;
         let lease = world.list_in(own, Kind::LEASE).await.remove(0);
         let renewed: Timestamp = lease.text("/spec/renewTime").parse().unwrap();
         let ends = renewed + secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap());
         let remaining = (ends + secs(2)).duration_since(Timestamp::now()).try_into().unwrap_or_default();
-        holds_for("it stands by", remaining, async || Ok(ensure!(!leads(&world.operator).await))).await;
+        holds_for("it stands by", remaining, async || {
+            ensure!(!leads(&world.operator).await);
+            Ok(())
+        })
+        .await;
 
         let last_write = world.operator_requests().into_iter().filter(|it| it.is_write() && it.resource != "leases");
         let last_write = last_write.map(|it| it.at).max().unwrap();

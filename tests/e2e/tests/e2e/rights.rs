@@ -23,7 +23,8 @@ async fn a_test_fails_if_its_operator_is_refused() {
     world.set("ci").apply().await;
     world.wait_for_condition("ci", |it| it.message.contains("forbidden") || it.reason.contains("Forbidden")).await;
     eventually("the refusal is in the audit log", SOON, async || {
-        Ok(ensure!(world.operator_requests().iter().any(|it| it.unauthorized)))
+        ensure!(world.operator_requests().iter().any(|it| it.unauthorized));
+        Ok(())
     })
     .await;
 }
@@ -69,7 +70,8 @@ async fn naming_a_runner_namespace_adds_busy_labels_and_events_to_arcs_chart() {
     world.patch(Kind::SET, "plain", json!({"spec": {"runnerGroup": "missing"}})).await;
 
     eventually("an Event names the trouble", SOON, async || {
-        Ok(ensure!(world.events().await.iter().any(|it| it["reason"] == "RunnerGroupNotFound")))
+        ensure!(world.events().await.iter().any(|it| it["reason"] == "RunnerGroupNotFound"));
+        Ok(())
     })
     .await;
 }
@@ -213,7 +215,11 @@ async fn all_namespaces_are_watched_and_owner_references_need_the_rights_on_fina
         grant(&rules.replace(&format!("\"{name}/finalizers"), "\"nothing")).await;
         let user = format!("--as={}", world.operator_user());
         let ask = ["auth", "can-i", "update", name, "--subresource=finalizers", &user];
-        eventually("the right is gone", SOON, async || Ok(ensure!(world.kubectl(&ask).await.is_err()))).await;
+        eventually("the right is gone", SOON, async || {
+            ensure!(world.kubectl(&ask).await.is_err());
+            Ok(())
+        })
+        .await;
 
         if of_sets {
             world.set(name).min(1).apply().await;

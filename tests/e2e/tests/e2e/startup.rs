@@ -117,7 +117,8 @@ async fn with_no_crds_or_arcs_it_is_not_ready_changes_nothing_and_names_the_comm
     is_waiting("is ARC's").await;
     let set = world.set("ci").min(1).apply().await;
     holds_for("it changes nothing", secs(3), async || {
-        Ok(ensure!(world.get(Kind::SET, "ci").await.as_ref() == Some(&set)))
+        ensure!(world.get(Kind::SET, "ci").await.as_ref() == Some(&set));
+        Ok(())
     })
     .await;
     assert!(world.github.ledger().calls.is_empty() && !world.operator_requests().iter().any(AuditEvent::is_write));

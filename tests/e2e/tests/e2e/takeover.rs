@@ -110,7 +110,8 @@ impl<'a> Arc<'a> {
     async fn wait_until_listener_is_retired(&self) {
         let (world, own) = (self.world, &self.world.own_namespace);
         eventually("the listener's pod is being deleted", SOON, async || {
-            Ok(ensure!(world.list_in(own, Kind::POD).await[0].is_terminating()))
+            ensure!(world.list_in(own, Kind::POD).await[0].is_terminating());
+            Ok(())
         })
         .await;
         world.fault(&format!("drop-session set={SET}")).await;
