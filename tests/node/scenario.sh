@@ -150,12 +150,11 @@ uninstalling_the_scale_set_waits_for_its_job_and_leaves_nothing() {
   holds '.totals.reusedConfigs == []' github ledger
 }
 
-uninstalling_the_operator_leaves_only_its_lease() {
+uninstalling_the_operator_leaves_nothing() {
   helm uninstall pacer -n pacer-system --wait --timeout ${PATIENCE}s
   kubectl -n pacer-system delete configmap team
   eventually holds '.items == []' operator_pods
-  # The operator made the Lease, and Helm takes its rights away as it stops. So that stays until the namespace goes.
-  eventually prints lease.coordination.k8s.io/pacer-gha-rs-controller leftovers pacer-system
+  eventually prints "" leftovers pacer-system
   holds '[.items[].metadata.name | select(contains("pacer"))] == []' \
     kubectl get clusterroles,clusterrolebindings -o json
   kubectl delete namespace ci pacer-system --timeout ${PATIENCE}s
@@ -174,4 +173,4 @@ step jobs_run_each_in_a_container_of_its_own
 step editing_the_mounted_config_map_swaps_the_module_with_no_restart
 step a_drain_evicts_the_idle_runner_and_waits_for_the_busy_one
 step uninstalling_the_scale_set_waits_for_its_job_and_leaves_nothing
-step uninstalling_the_operator_leaves_only_its_lease
+step uninstalling_the_operator_leaves_nothing
