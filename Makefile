@@ -60,7 +60,6 @@ lint: test-tools
 bench: tools
 	cargo build $(CARGO_FLAGS) --release --bin pacer --bin bench
 	"$(CARGO_TARGET_DIR)/release/bench" --pacer "$(CARGO_TARGET_DIR)/release/pacer" $(ARC) $(BENCH)
-	cargo bench $(CARGO_FLAGS) --bench '*'
 
 ## The binary, the image archive, the charts and the CRDs, in dist/
 dist: tools

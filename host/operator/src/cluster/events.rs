@@ -13,10 +13,13 @@ use super::{Cluster, Reference, kinds};
 const BURST: u32 = 3;
 const PERIOD: Duration = Duration::from_secs(300);
 
+/// An object's UID, and a reason.
+type Topic = (String, &'static str);
+
 pub struct Events {
     cluster: Cluster,
     identity: String,
-    recent: Mutex<HashMap<(String, &'static str), (Instant, u32)>>,
+    recent: Mutex<HashMap<Topic, (Instant, u32)>>,
 }
 
 impl Events {

@@ -15,11 +15,13 @@ use crate::options::Legacy;
 use crate::problem::Problem;
 use crate::term::now;
 
+type Identity = (ConfigUrl, Credentials, Transport);
+
 pub struct Hubs {
     /// From the operator's flags and environment, for runner deployments.
     pub own_credentials: Option<Credentials>,
     options: pacer_github::Options,
-    shared: Mutex<HashMap<(ConfigUrl, Credentials, Transport), Weak<Hub>>>,
+    shared: Mutex<HashMap<Identity, Weak<Hub>>>,
 }
 
 /// A client, and the last listings that were taken with it. One listing serves every set of a scope.

@@ -28,12 +28,14 @@ const DEFAULT_BUCKETS: [f64; 45] = [
     3000., 3600.,
 ];
 
+type Between = fn(&pacer_github::Job) -> [Option<jiff::Timestamp>; 2];
+
 pub(super) struct Metric {
     name: &'static str,
     help: &'static str,
     on: JobEventKind,
     /// Of a histogram: the times that it measures between.
-    span: Option<fn(&pacer_github::Job) -> [Option<jiff::Timestamp>; 2]>,
+    span: Option<Between>,
 }
 
 pub(super) static METRICS: [Metric; 4] = [

@@ -55,6 +55,7 @@ impl std::fmt::Display for Key {
 }
 
 /// For the driver.
+#[expect(clippy::large_enum_variant, reason = "nearly every input is an event")]
 pub enum Input {
     Event(Event),
     Runner(Box<Raw>),
