@@ -36,7 +36,8 @@ CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") \
 
 built=$(mktemp -d)
 trap 'rm -rf "$built"' EXIT
-for manifest in $(grep -l cdylib ./*/Cargo.toml); do
+for manifest in ./*/Cargo.toml; do
+  grep -q cdylib "$manifest" || continue
   name=$(basename "$(dirname "$manifest")")
   "$CARGO_TARGET_DIR/debug/pack" "$CARGO_TARGET_DIR/wasm32-unknown-unknown/release/${name//-/_}.wasm" "$built/$name.wasm"
 done
