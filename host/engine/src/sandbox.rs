@@ -71,6 +71,8 @@ impl Sandbox {
         let mut config = Config::new();
         config
             .consume_fuel(true)
+            // Modules come optimized by their own compiler, and every swap and every test run waits for this one.
+            .cranelift_opt_level(wasmtime::OptLevel::None)
             .max_wasm_stack(limits.stack_bytes)
             .wasm_backtrace_max_frames(None)
             .generate_address_map(false)
