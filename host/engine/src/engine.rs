@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use crate::compiler::Compiler;
 use crate::sandbox::Sandbox;
 use crate::{LoadError, Module, STOCK, SandboxLimits, binary, bundled_bytes};
 
@@ -17,7 +18,7 @@ struct Shared {
     sandbox: Arc<Sandbox>,
     /// Weak, so that a module's code is freed when its last chain goes.
     modules: Mutex<HashMap<String, Weak<Module>>>,
-    compiling: Mutex<()>,
+    compiler: Mutex<Compiler>,
     stock: OnceLock<Arc<Module>>,
 }
 
@@ -29,9 +30,9 @@ pub fn digest(bytes: &[u8]) -> String {
 impl Engine {
     pub fn new(limits: SandboxLimits) -> Result<Self, LoadError> {
         Ok(Self(Arc::new(Shared {
-            sandbox: Arc::new(Sandbox::new(limits)?),
+            compiler: Mutex::new(Compiler::new(limits.clone())?),
+            sandbox: Arc::new(Sandbox::new(limits)),
             modules: Mutex::default(),
-            compiling: Mutex::default(),
             stock: OnceLock::new(),
         })))
     }
@@ -75,11 +76,11 @@ impl Engine {
         if let Some(module) = self.cached(&digest) {
             return Ok(module);
         }
-        let _turn = self.0.compiling.lock();
+        let compiler = self.0.compiler.lock();
         if let Some(module) = self.cached(&digest) {
             return Ok(module);
         }
-        let module = Arc::new(Module::compile(self.0.sandbox.clone(), bytes, &digest)?);
+        let module = Arc::new(Module::link(self.0.sandbox.clone(), &compiler.compile(bytes)?, &digest, bytes.len())?);
         let mut modules = self.0.modules.lock();
         modules.retain(|_, module| module.strong_count() > 0);
         modules.insert(digest, Arc::downgrade(&module));

@@ -9,9 +9,11 @@
 mod binary;
 mod bundled;
 mod chain;
+mod compiler;
 mod engine;
 mod error;
 mod module;
+mod rewrite;
 mod sandbox;
 mod v0_1_0;
 mod wasi;

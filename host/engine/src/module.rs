@@ -35,21 +35,25 @@ pub(crate) struct Call<'a> {
 }
 
 impl Module {
-    pub(crate) fn compile(sandbox: Arc<Sandbox>, bytes: &[u8], digest: &str) -> Result<Self, LoadError> {
+    pub(crate) fn link(
+        sandbox: Arc<Sandbox>,
+        component: &Component,
+        digest: &str,
+        size: usize,
+    ) -> Result<Self, LoadError> {
         let invalid = |error: wasmtime::Error| LoadError::Invalid(one_line(format!("{error:#}")));
-        let component = Component::from_binary(&sandbox.engine, bytes).map_err(invalid)?;
-        check_names(&component)?;
-        check_memory(&component, sandbox.limits.memory_bytes)?;
-        let mut linker = Linker::new(&sandbox.engine);
-        wasi::link(&mut linker, &component).map_err(invalid)?;
-        let pre = linker.instantiate_pre(&component).map_err(invalid)?;
+        check_names(component)?;
+        check_memory(component, sandbox.limits.memory_bytes)?;
+        let mut linker = Linker::new(component.engine());
+        wasi::link(&mut linker, component).map_err(invalid)?;
+        let pre = linker.instantiate_pre(component).map_err(invalid)?;
         let exports = v0_1_0::Exports::find(&pre)?;
         let decisions: Vec<_> = Decision::ALL.into_iter().filter(|decision| exports.has(*decision)).collect();
         if decisions.is_empty() {
             return Err(LoadError::NoDecision);
         }
         component.initialize_copy_on_write_image().map_err(invalid)?;
-        Ok(Self { sandbox, pre, exports, decisions, digest: digest.into(), size: bytes.len() })
+        Ok(Self { sandbox, pre, exports, decisions, digest: digest.into(), size })
     }
 
     /// `sha256:` and 64 hex digits.

@@ -3,10 +3,10 @@
 use pacer_core::Time;
 use parking_lot::{Condvar, Mutex};
 use wasmtime::component::{Instance, InstancePre};
-use wasmtime::{Config, PoolingAllocationConfig, ResourceLimiter, Store, Trap};
+use wasmtime::{ResourceLimiter, Store, Trap};
 
 use crate::wasi::Wasi;
-use crate::{Failure, FailureKind, LoadError};
+use crate::{Failure, FailureKind};
 
 /// What a module may use. The defaults suit compiled languages; an interpreter needs more size, memory and fuel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,16 +39,11 @@ impl Default for SandboxLimits {
     }
 }
 
-/// Calls that may run at one time. The pool has room for this many of the largest component that it admits.
-const SLOTS: u32 = 16;
-const MEMORIES_PER_CALL: u32 = 2;
-const TABLES_PER_CALL: u32 = 8;
-/// componentize-py links dozens of core modules into one component.
-const CORE_INSTANCES_PER_CALL: u32 = 256;
+/// Calls that may run at one time.
+pub(crate) const SLOTS: u32 = 16;
 const HANDLES_PER_CALL: usize = 1024;
 
 pub(crate) struct Sandbox {
-    pub engine: wasmtime::Engine,
     pub limits: SandboxLimits,
     running: Mutex<u32>,
     slot_freed: Condvar,
@@ -67,26 +62,8 @@ pub(crate) struct Outcome<T> {
 }
 
 impl Sandbox {
-    pub fn new(limits: SandboxLimits) -> Result<Self, LoadError> {
-        let mut config = Config::new();
-        config
-            .consume_fuel(true)
-            // Modules come optimized by their own compiler, and every swap and every test run waits for this one.
-            .cranelift_opt_level(wasmtime::OptLevel::None)
-            .max_wasm_stack(limits.stack_bytes)
-            .wasm_backtrace_max_frames(None)
-            .generate_address_map(false)
-            .native_unwind_info(cfg!(windows))
-            // A log written on one machine has to replay on another.
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true);
-        let engine = wasmtime::Engine::new(config.clone().allocation_strategy(pool(&limits)))
-            .or_else(|error| {
-                tracing::warn!("cannot reserve address space for policy instances, so calls are slower: {error:#}");
-                wasmtime::Engine::new(config.memory_reservation(limits.memory_bytes as u64))
-            })
-            .map_err(|error| LoadError::Runtime(format!("{error:#}")))?;
-        Ok(Self { engine, limits, running: Mutex::new(0), slot_freed: Condvar::new() })
+    pub fn new(limits: SandboxLimits) -> Self {
+        Self { limits, running: Mutex::new(0), slot_freed: Condvar::new() }
     }
 
     /// Waits for a free slot, makes an instance, and gives it to `call`.
@@ -99,7 +76,7 @@ impl Sandbox {
         // Declared before the store, so that the slot is given back only after the instance is.
         let _slot = self.take_slot();
         let allowance = Allowance { memory: self.limits.memory_bytes, table: self.limits.table_elements };
-        let mut store = Store::new(&self.engine, Guest { wasi: Wasi::new(now, seed), allowance });
+        let mut store = Store::new(pre.engine(), Guest { wasi: Wasi::new(now, seed), allowance });
         store.limiter(|guest| &mut guest.allowance);
         store.set_hostcall_fuel(self.limits.reply_bytes);
         store.set_max_component_handles(HANDLES_PER_CALL);
@@ -154,28 +131,6 @@ impl Sandbox {
         };
         Failure::new(kind, message)
     }
-}
-
-fn pool(limits: &SandboxLimits) -> PoolingAllocationConfig {
-    let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(SLOTS)
-        .max_component_instance_size(16 << 20)
-        .max_core_instances_per_component(CORE_INSTANCES_PER_CALL)
-        .total_core_instances(SLOTS * CORE_INSTANCES_PER_CALL)
-        .max_core_instance_size(16 << 20)
-        .max_memories_per_module(MEMORIES_PER_CALL)
-        .max_memories_per_component(MEMORIES_PER_CALL)
-        .total_memories(SLOTS * MEMORIES_PER_CALL)
-        .max_tables_per_module(TABLES_PER_CALL)
-        .max_tables_per_component(TABLES_PER_CALL)
-        .total_tables(SLOTS * TABLES_PER_CALL)
-        .table_elements(limits.table_elements)
-        // Enough for all of a small module, which is then wiped in place and takes no page faults on its next call.
-        .linear_memory_keep_resident(192 << 10)
-        .table_keep_resident(4 << 10)
-        .max_unused_warm_slots(SLOTS / 2)
-        .pagemap_scan(wasmtime::Enabled::Auto);
-    pool
 }
 
 struct Slot<'a>(&'a Sandbox);

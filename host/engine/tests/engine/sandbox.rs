@@ -1,5 +1,5 @@
 use pacer_core::decision::{Context, Decision};
-use pacer_engine::FailureKind;
+use pacer_engine::{Engine, FailureKind, SandboxLimits};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -31,10 +31,73 @@ fn a_growing_table_and_a_start_function_that_never_ends_are_stopped() {
             FailureKind::Table,
         ),
         ("(func $spin (loop (br 0))) (start $spin)", "", FailureKind::Fuel),
-        ("", "(loop (memory.fill (i32.const 0) (i32.const 0) (i32.const 65536)) (br 0))", FailureKind::Fuel),
     ] {
         let step = call(ENGINE.load(&handmade("", items, body)).unwrap(), &Context::default());
         assert_eq!(step.failure.unwrap().kind, kind);
+    }
+}
+
+/// Only the slower compiler takes a module with this.
+const TAIL_CALL: &str = "(func $tail (return_call $tail))";
+
+#[test]
+fn work_on_a_range_costs_fuel_by_its_length_with_either_compiler() {
+    let items = format!(
+        r#"(table $t 1000 funcref) (func $f) (elem $e func {}) (data $d "{}")"#,
+        "$f ".repeat(1000),
+        "x".repeat(1000)
+    );
+    let engine = Engine::new(SandboxLimits { fuel: 50_000, ..Default::default() }).unwrap();
+    for instruction in [
+        "memory.fill (i32.const 2000) (i32.const 0)",
+        "memory.copy (i32.const 2000) (i32.const 4000)",
+        "memory.init $d (i32.const 2000) (i32.const 0)",
+        "table.fill $t (i32.const 0) (ref.null func)",
+        "table.copy $t $t (i32.const 0) (i32.const 0)",
+        "table.init $t $e (i32.const 0) (i32.const 0)",
+    ] {
+        for compiler in ["", TAIL_CALL] {
+            for (times, expected) in [(45, None), (55, Some(FailureKind::Fuel))] {
+                // With no loop, so that fuel has to be checked at each one.
+                let body = format!("({instruction} (i32.const 1000))").repeat(times);
+                let module = engine.load(&handmade("", &format!("{items} {compiler}"), &body)).unwrap();
+                let failure = call(module, &Context::default()).failure.map(|it| it.kind);
+                assert_eq!(failure, expected, "{times} times {instruction} {compiler}");
+            }
+        }
+    }
+}
+
+#[test]
+fn charging_for_a_range_changes_no_local_and_no_result() {
+    let body = "(local.set $text (i32.const 2000)) (local.set $length (i32.const 21))
+                (memory.fill (local.get $text) (i32.const 0x61) (local.get $length))
+                (memory.fill (local.get $text) (i32.const 0x62) (i32.const 2))";
+    let step = call(ENGINE.load(&handmade("", "", body)).unwrap(), &Context::default());
+    assert_eq!(step.verdict.unwrap().reason(), format!("bb{}", "a".repeat(19)));
+}
+
+#[test]
+fn a_tail_call_returns_its_callees_result_and_a_loop_of_them_needs_no_stack() {
+    let leaf = "(func $leaf (param i32) (result i32) (i32.add (local.get 0) (i32.const 7)))";
+    let once = "(func $go (param i32) (result i32) (return_call $leaf (i32.const 0)) unreachable)";
+    let looping = "(func $go (param i32) (result i32)
+        (if (local.get 0) (then (return_call $go (i32.sub (local.get 0) (i32.const 1)))))
+        (return_call $leaf (local.get 0)))";
+    for go in [once, looping] {
+        let body = "(if (i32.ne (call $go (i32.const 1000000)) (i32.const 7)) (then unreachable))";
+        let module = ENGINE.load(&handmade("", &format!("{leaf} {go}"), body)).unwrap();
+        assert_eq!(call(module, &Context::default()).failure, None, "{go}");
+    }
+}
+
+#[test]
+fn a_nan_has_the_same_bits_with_either_compiler() {
+    let body =
+        "(if (i32.ne (i32.reinterpret_f32 (f32.div (f32.load (i32.const 64)) (f32.const 0))) (i32.const 0x7fc00000))
+                    (then unreachable))";
+    for compiler in ["", TAIL_CALL] {
+        assert_eq!(call(ENGINE.load(&handmade("", compiler, body)).unwrap(), &Context::default()).failure, None);
     }
 }
 
