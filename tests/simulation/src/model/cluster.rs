@@ -8,7 +8,7 @@ use pacer_core::fleet::{
     Event, Failure, Marks, NewPod, Op, Outcome, PodState, PodView, Registration, RunnerRecord, RunnerView, Target,
     Template,
 };
-use pacer_core::{Pairs, Span};
+use pacer_core::{Pairs, Span, Time};
 
 use super::{Flaw, Process};
 use crate::World;
@@ -22,6 +22,8 @@ pub struct Cluster {
     pub runners: BTreeMap<String, RunnerView>,
     pub pods: BTreeMap<String, Pod>,
     pub secrets: BTreeMap<String, Secret>,
+    /// When the status that each runner has was sent, by UID.
+    status_sent: BTreeMap<String, Time>,
 }
 
 pub struct Pod {
@@ -59,7 +61,13 @@ fn patch(view: &mut PodView, marks: &Marks) {
 }
 
 impl World {
-    pub(crate) fn ask_api_server(&mut self, target: &Target, op: &Op, late: bool) -> Result<Outcome, Failure> {
+    pub(crate) fn ask_api_server(
+        &mut self,
+        target: &Target,
+        op: &Op,
+        sent: Time,
+        late: bool,
+    ) -> Result<Outcome, Failure> {
         let name = &target.name;
         match op {
             Op::Create => return Ok(Outcome::Created { uid: self.create_runner(name, &target.template) }),
@@ -85,7 +93,12 @@ impl World {
             Op::CleanUp => drop(self.cluster.secrets.remove(name)),
             _ if self.cluster.runners.get(name).is_none_or(|it| it.uid != target.uid) => return Err(Failure::Absent),
             Op::Store(record) => {
-                self.referee.stored(name, late);
+                // A write names the version that it replaces, so it cannot land on one that was sent later.
+                let newest = self.cluster.status_sent.entry(target.uid.clone()).or_default();
+                if *newest > sent {
+                    return Err(Failure::Conflict);
+                }
+                *newest = sent;
                 self.change_runner(name, |runner| runner.record = (**record).clone());
             }
             Op::Delete => self.change_runner(name, |runner| runner.deleting = true),
@@ -195,7 +208,7 @@ impl World {
     }
 
     pub(crate) fn collect_garbage(&mut self) {
-        let Cluster { runners, pods, secrets } = &mut self.cluster;
+        let Cluster { runners, pods, secrets, .. } = &mut self.cluster;
         let owned = |name: &str, uid: &str| runners.get(name).is_some_and(|runner| runner.uid == uid);
         secrets.retain(|name, secret| owned(name, &secret.owner_uid));
         let orphans = pods.iter().filter(|(name, pod)| !pod.is_a_users() && !owned(name, &pod.view.owner_uid));

@@ -75,7 +75,7 @@ impl World {
         if !down && !self.chance(self.weather.lost_calls) {
             match &call.effect {
                 Effect::Runner(_, op) if is_for_github(&call.effect) => result = self.ask_github(op, late),
-                Effect::Runner(target, op) => result = self.ask_api_server(target, op, late),
+                Effect::Runner(target, op) => result = self.ask_api_server(target, op, call.sent, late),
                 Effect::Sweep(registration) => result = self.ask_github(&Op::Deregister(registration.clone()), late),
                 Effect::List if self.weather.credentials_revoked => {}
                 Effect::List => listing = Some(Listing { taken: call.sent, runners: self.list_runners() }),

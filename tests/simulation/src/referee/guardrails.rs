@@ -75,11 +75,7 @@ impl World {
             let record = &runner.record;
             runner.deleting || record.leaving.is_some() || record.removals.iter().any(|it| it.name == *name)
         });
-        self.require(
-            intended || self.referee.set_back.contains(&target.name),
-            REMEMBERED,
-            format_args!("{name} is deregistered with no intent stored"),
-        );
+        self.require(intended, REMEMBERED, format_args!("{name} is deregistered with no intent stored"));
     }
 
     fn judge_sweep(&mut self, registration: &Registration) {
@@ -163,11 +159,7 @@ impl World {
         let is_left =
             |it: &&Registered| !it.spent && !it.late && self.referee.minted.get(&it.name).is_some_and(|of| of == name);
         let left: Vec<_> = self.github.runners.values().filter(is_left).map(|it| it.name.clone()).collect();
-        self.require(
-            left.is_empty() || self.referee.set_back.contains(name),
-            REMEMBERED,
-            format_args!("{name} is released and leaves {left:?}"),
-        );
+        self.require(left.is_empty(), REMEMBERED, format_args!("{name} is released and leaves {left:?}"));
     }
 
     pub(crate) fn judge_killed_job(&mut self, uid: &str) {

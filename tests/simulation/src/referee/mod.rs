@@ -68,8 +68,6 @@ pub(crate) struct Referee {
     pub ledger: Ledger,
     /// Runners whose resource a user took away, finalizers and all.
     pub ripped_out: BTreeSet<String>,
-    /// Runners whose status was set back by a write that landed late. What they forget is left to the sweep.
-    set_back: BTreeSet<String>,
     /// Taken from the budget since the set's status was written.
     pub unstored_rations: usize,
     /// Rations of which a crash left no record, and when.
@@ -84,12 +82,6 @@ pub(crate) struct Referee {
 }
 
 impl Referee {
-    pub fn stored(&mut self, runner: &str, late: bool) {
-        if late {
-            self.set_back.insert(runner.into());
-        }
-    }
-
     pub fn crashed(&mut self, now: Time) {
         self.ledger.crashes += 1;
         self.forgotten_rations.push((now, std::mem::take(&mut self.unstored_rations)));
