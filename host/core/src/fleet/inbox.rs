@@ -85,7 +85,7 @@ impl Fleet {
             runner.watched_pod(pod);
         }
         turn.shared.held += u32::from(runner.is_held());
-        self.runners.insert(runner.name.clone(), Box::new(runner));
+        self.runners.insert(runner);
     }
 
     fn owner(&mut self, pod: &PodView) -> Option<&mut Runner> {
@@ -123,9 +123,10 @@ impl Fleet {
 
     fn reported(&mut self, reported: &Reported) -> Option<&mut Runner> {
         if self.runners.get(&reported.name).is_some_and(|runner| runner.is(reported)) {
-            return self.runners.get_mut(&reported.name).map(Box::as_mut);
+            return self.runners.get_mut(&reported.name);
         }
-        self.runners.values_mut().map(Box::as_mut).find(|runner| runner.is(reported))
+        let name = self.runners.values().find(|runner| runner.is(reported))?.name.clone();
+        self.runners.get_mut(&name)
     }
 
     /// In order: a message that came again after a newer one was gone would bring back old statistics.

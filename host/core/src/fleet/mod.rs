@@ -13,13 +13,15 @@ mod inbox;
 mod marks;
 mod record;
 mod rollout;
+mod roster;
 mod runner;
 mod scaling;
 mod summary;
+mod tally;
 mod turn;
 mod view;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 pub use effect::{Effect, Marks, NewPod, Op, Target};
@@ -32,10 +34,8 @@ pub use view::{Config, Enrolment, PodState, PodView, Presence, RunnerView, SetVi
 
 use crate::Time;
 use crate::decision::Judge;
-use runner::Runner;
+use roster::Runners;
 use turn::{Shared, Turn};
-
-type Runners = BTreeMap<String, Box<Runner>>;
 
 /// Takes one registration from the budget, or says when to try again.
 pub type Ration<'a> = &'a mut dyn FnMut() -> Result<(), Time>;
@@ -66,7 +66,7 @@ impl Fleet {
     pub fn new(config: Arc<Config>, record: SetRecord, seed: u64) -> Self {
         Self {
             shared: Shared::new(config, record, seed),
-            runners: Runners::new(),
+            runners: Runners::default(),
             strays: HashMap::new(),
             buried: HashMap::new(),
             unacknowledged: VecDeque::new(),
@@ -90,9 +90,10 @@ impl Fleet {
         if self.audit.tick(&self.runners, &mut turn) {
             self.forget_old(now);
         }
-        let next_runner = self.advance(&mut turn);
+        self.advance(&mut turn);
+        self.catch_up(&mut turn);
         self.acknowledge(&mut turn);
-        let step = turn.finish(next_runner);
+        let step = turn.finish(self.runners.next_wake());
         self.shared = shared;
         step
     }
@@ -107,22 +108,29 @@ impl Fleet {
         self.runners.is_empty()
     }
 
-    /// Advances each runner that something happened to or whose time has come. Returns when the next one's will.
-    fn advance(&mut self, turn: &mut Turn<'_>) -> Option<Time> {
-        let mut next: Option<Time> = None;
-        self.runners.retain(|_, runner| {
-            if runner.wake <= turn.now {
-                runner.advance(turn);
-            }
-            if runner.gone {
-                turn.shared.held -= u32::from(runner.is_held());
-                self.buried.extend(runner.uid.clone().map(|uid| (uid, turn.now)));
-            } else {
-                next = Some(next.map_or(runner.wake, |next| next.min(runner.wake)));
-            }
-            !runner.gone
-        });
-        next
+    /// Advances each runner that something happened to or whose time has come.
+    fn advance(&mut self, turn: &mut Turn<'_>) {
+        for name in self.runners.due(turn.now) {
+            self.advance_runner(&name, turn);
+        }
+    }
+
+    /// Starts the writes that have given way, while there is room.
+    fn catch_up(&mut self, turn: &mut Turn<'_>) {
+        while let Some(name) = self.runners.giving_way().filter(|_| turn.shared.traffic.is_light()) {
+            self.advance_runner(&name, turn);
+        }
+    }
+
+    fn advance_runner(&mut self, name: &str, turn: &mut Turn<'_>) {
+        let Some(runner) = self.runners.get_mut(name) else { return };
+        runner.advance(turn);
+        if runner.gone {
+            turn.shared.held -= u32::from(runner.is_held());
+            runner.end_write(&mut turn.shared.traffic);
+            self.buried.extend(runner.uid.clone().map(|uid| (uid, turn.now)));
+            self.runners.remove(name);
+        }
     }
 
     fn forget_old(&mut self, now: Time) {

@@ -45,6 +45,10 @@ impl Rollout {
             self.wanted.clone_from(&wanted.digest);
             self.older.clear();
         }
+        if runners.all_have(&wanted) && runners.tally().stale == 0 {
+            *self = Self { wanted: std::mem::take(&mut self.wanted), ..Self::default() };
+            return;
+        }
         let mut counts: BTreeMap<&str, (&Arc<Template>, u32, u32)> = BTreeMap::new();
         for runner in runners.values().filter(|it| it.template != wanted && it.class.is_supply()) {
             let (_, idle, busy) = counts.entry(&runner.template.digest).or_insert((&runner.template, 0, 0));

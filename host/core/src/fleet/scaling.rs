@@ -6,6 +6,7 @@
 use super::demand::Demand;
 use super::rollout::Rollout;
 use super::runner::{Admission, Class, Runner};
+use super::tally::Tally;
 use super::turn::Turn;
 use super::{Presence, Runners, Trouble};
 use crate::decision::NO_MAXIMUM;
@@ -24,59 +25,13 @@ pub(super) struct Scaler {
     asked: Option<(RunnerCounts, u64, Time)>,
 }
 
-/// The runners of a set, counted.
-#[derive(Default)]
-pub(super) struct Tally {
-    pub counts: RunnerCounts,
-    /// Runners that count against the maximum.
-    live: u32,
-    /// Those among them that have a pod, or are about to.
-    occupying: u32,
-    launching: u32,
-    queued: u32,
-    /// Exits that wait for a verdict, and whose place is kept for a moment.
-    undecided: u32,
-    /// Runners on the wanted template that have yet to prove themselves.
-    unproved: u32,
-    stale_idle: u32,
-    stale_busy: u32,
-}
-
-impl Tally {
-    pub fn of(runners: &Runners) -> Self {
-        let mut tally = Self::default();
-        for runner in runners.values() {
-            let (counts, class) = (&mut tally.counts, runner.class);
-            *match class {
-                Class::Launching | Class::Starting => &mut counts.starting,
-                Class::Idle => &mut counts.idle,
-                Class::Busy => &mut counts.busy,
-                Class::BackingOff => &mut counts.backing_off,
-                Class::Undecided | Class::Leaving => &mut counts.leaving,
-                Class::Held => &mut counts.held,
-            } += 1;
-            counts.unschedulable += u32::from(runner.unschedulable);
-            tally.live += u32::from(class.is_supply() || runner.occupies);
-            tally.occupying += u32::from(runner.occupies);
-            tally.launching += u32::from(class == Class::Launching && runner.queued.is_none());
-            tally.queued += u32::from(runner.queued.is_some());
-            tally.undecided += u32::from(class == Class::Undecided);
-            if class.is_supply() {
-                tally.unproved += u32::from(!runner.stale && !runner.proved);
-                tally.stale_busy += u32::from(runner.stale && class == Class::Busy);
-                tally.stale_idle += u32::from(runner.stale && class != Class::Busy);
-            }
-        }
-        tally
-    }
-}
-
 impl Scaler {
     pub fn forget(&mut self) {
         self.asked = None;
     }
 
     pub fn scale(&mut self, runners: &mut Runners, demand: &Demand, rollout: &Rollout, turn: &mut Turn<'_>) {
+        turn.shared.traffic.launches = 0;
         match turn.shared.set.presence {
             Presence::Missing => return,
             Presence::Deleting => {
@@ -86,13 +41,14 @@ impl Scaler {
             }
             Presence::Present => {}
         }
-        let mut tally = Tally::of(runners);
+        let mut tally = runners.tally();
         self.judge(tally.counts, demand, turn);
         let paused = turn.shared.set.policies_missing_since.is_some_and(|since| !turn.reached(since + PAUSE));
         let surge = if paused { 0 } else { self.shrink(runners, &mut tally, rollout, turn) };
         let draining = !paused && rollout.drain_first && tally.stale_busy > 0;
         let target = if draining { 0 } else { self.verdict.wanted.saturating_add(surge) };
         Self::grow(runners, target, &mut tally, turn);
+        turn.shared.traffic.launches = tally.launching;
     }
 
     fn judge(&mut self, runners: RunnerCounts, demand: &Demand, turn: &mut Turn<'_>) {
@@ -142,7 +98,7 @@ impl Scaler {
         let wanted = self.verdict.wanted;
         let mut dismiss = |tally: &mut Tally, count: u32, which: fn(&Runner) -> bool, why: &str| {
             if self.dismiss(runners, count, which, why) {
-                *tally = Tally::of(runners);
+                *tally = runners.tally();
             }
         };
         let mut surge = 0;
@@ -186,7 +142,8 @@ impl Scaler {
             return;
         }
         let maximum = turn.shared.maximum();
-        for runner in runners.values_mut().filter(|it| it.queued.is_some()).take(tally.queued as usize) {
+        let all = (tally.queued > 0).then(|| runners.values_mut()).into_iter().flatten();
+        for runner in all.filter(|it| it.queued.is_some()) {
             // A runner that has waited out a backoff of its own does not wait for the set's too.
             let retry = runner.queued == Some(Admission::Retry);
             let registered = runner.queued == Some(Admission::Resume);
@@ -210,7 +167,8 @@ impl Scaler {
             let random = turn.shared.random();
             let name = names::runner(&turn.shared.set.name_prefix, &turn.shared.set.uid, random);
             turn.let_through(&name);
-            runners.entry(name.clone()).or_insert_with(|| Box::new(Runner::new(name, template.clone(), turn.now)));
+            tally.launching += 1;
+            runners.insert(Runner::new(name, template.clone(), turn.now));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What a fleet tells people: its counts, and why jobs wait.
 
 use super::Fleet;
-use super::scaling::Tally;
 use crate::decision::backoff::Cause;
 use crate::decision::scale::{RunnerCounts, Statistics};
 
@@ -50,7 +49,9 @@ impl Fleet {
     }
 
     pub fn summary(&self) -> Summary {
-        let runners = || self.runners.values();
+        let tally = self.runners.last_tally();
+        // The counts say when a search would find nothing.
+        let runners = |count: u32| self.runners.values().take_while(move |_| count > 0);
         let failing = self.shared.record.backoff.as_ref().map(|backoff| Trouble {
             reason: reason_for(backoff.cause),
             message: format!("{}; backing off, and probing with one runner", backoff.message),
@@ -60,18 +61,18 @@ impl Fleet {
             message: format!("GitHub's limit on registrations leaves no room for this set until {until}"),
         });
         Summary {
-            counts: Tally::of(&self.runners).counts,
-            stale: runners().filter(|it| it.stale && it.class.is_supply()).count() as u32,
+            counts: tally.counts,
+            stale: tally.stale_idle + tally.stale_busy,
             wanted: self.scaler.verdict.wanted,
             capacity: self.capacity(),
             reason: self.scaler.verdict.reason.clone(),
             statistics: self.demand.statistics().cloned(),
             trouble: failing
                 .or(rationed)
-                .or_else(|| runners().find_map(|it| it.trouble.clone()))
+                .or_else(|| runners(tally.troubled).find_map(|it| it.trouble.clone()))
                 .or_else(|| self.scaler.limited.clone()),
-            pending_removals: runners().filter(|it| it.removal_error().is_some()).count() as u32,
-            removal_error: runners().find_map(|it| it.removal_error()).map(str::to_owned),
+            pending_removals: tally.failed_removals,
+            removal_error: runners(tally.failed_removals).find_map(|it| it.removal_error()).map(str::to_owned),
             marks_refused: self.shared.marks_refused.is_some(),
         }
     }

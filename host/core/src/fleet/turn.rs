@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::gate::Gate;
+use super::runner::Traffic;
 use super::{Backoff, Config, Effect, Ration, SetRecord, SetView, Step};
 use crate::decision::backoff::{self, Subject};
 use crate::decision::placement::{Incident, IncidentKind, PodPlacement};
@@ -21,6 +22,7 @@ pub(super) struct Shared {
     pub record: SetRecord,
     pub gate: Gate,
     pub held: u32,
+    pub traffic: Traffic,
     /// The time of the first step.
     pub started: Option<Time>,
     /// Since the template last changed: runners on it that proved themselves, and failures.

@@ -1,7 +1,7 @@
 //! What a fleet asks of Kubernetes and GitHub when nothing goes wrong.
 
 use pacer_core::Span;
-use pacer_simulation::{Demand, Fault, Ledger, Weather};
+use pacer_simulation::{Demand, Fault, Flaw, Ledger, Weather};
 
 use crate::warm;
 
@@ -22,6 +22,19 @@ fn an_ordinary_job_costs_one_call_to_github_and_at_most_eleven_writes() {
             assert!(made(&Ledger::WRITES) <= 11, "{} writes for a job of {seconds} s", made(&Ledger::WRITES));
         }
     }
+}
+
+#[test]
+fn in_a_burst_pods_come_before_status_writes_and_those_still_follow() {
+    let mut world = warm(Demand::ScaleSet, 0, 1000);
+    world.inject(Fault::Weather(Weather { flaw: Some(Flaw::Unschedulable), ..Weather::default() }));
+    world.inject(Fault::Resize { minimum: 600, maximum: 1000 });
+    world.run(Span::minutes(1)).unwrap();
+    let (pods, stores) = (world.ledger().calls(&["CreatePod"]), world.ledger().calls(&["Store"]));
+    assert_eq!(pods.len(), 600);
+    assert!(pods[590].since(pods[0]) > Span::seconds(3), "the burst has to outlast the usual wait of a write");
+    assert!(stores[0] >= pods[590], "a status was written at {}, and pods until {}", stores[0], pods[590]);
+    assert!(stores.len() >= 600, "{}", stores.len());
 }
 
 #[test]

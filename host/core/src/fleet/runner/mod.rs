@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{Time, guard};
 use launch::Launch;
+pub(super) use status::Traffic;
 
 /// How a runner counts when its set is scaled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,6 +155,7 @@ impl Runner {
 
     pub fn vanish(&mut self) {
         self.gone = true;
+        self.touch();
     }
 
     pub fn forget_verdicts(&mut self) {
@@ -200,6 +202,7 @@ impl Runner {
 
     pub fn advance(&mut self, turn: &mut Turn<'_>) {
         self.wake = turn.now + guard::CEILING;
+        self.status.gives_way = false;
         if self.gone {
             return;
         }
@@ -239,7 +242,7 @@ impl Runner {
             .or_else(|| self.store_intent())
             .or_else(|| self.tear_down(turn))
             .or_else(|| self.launch(turn))
-            .or_else(|| self.store_rest(turn.now))
+            .or_else(|| self.store_rest(turn))
     }
 
     fn start(&self, op: Op, turn: &mut Turn<'_>) {
@@ -249,6 +252,9 @@ impl Runner {
 
     pub fn finished(&mut self, op: Op, result: Result<Outcome, Failure>, turn: &mut Turn<'_>) {
         self.touch();
+        if matches!(op, Op::Store(_)) {
+            self.end_write(&mut turn.shared.traffic);
+        }
         let handled = match (op, result) {
             (Op::Deregister(registration), result) => return self.deregistered(&registration, result, turn),
             (Op::LookUp(registration), result) => return self.looked_up(&registration, result, turn.now),
