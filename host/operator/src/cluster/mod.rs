@@ -5,6 +5,8 @@
 mod events;
 pub mod kinds;
 mod object;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 pub use events::Events;
@@ -67,6 +69,7 @@ pub fn found<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 pub struct Cluster {
     client: kube::Client,
     slots: Arc<Semaphore>,
+    openings: Arc<Semaphore>,
     /// With leader election, until when this process may write.
     fence: Arc<Mutex<Option<Instant>>>,
     metrics: Arc<Metrics>,
@@ -79,8 +82,12 @@ impl Cluster {
         // It would repeat a creation after a 504, and a pod that came and went meanwhile would be made twice.
         config.default_retry = false;
         config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(crate::USER_AGENT)));
-        let client = kube::Client::try_from(config)?;
-        Ok(Self { client, slots: Arc::new(Semaphore::new(concurrency)), fence: Arc::default(), metrics })
+        Ok(Self::new(kube::Client::try_from(config)?, metrics, concurrency))
+    }
+
+    fn new(client: kube::Client, metrics: Arc<Metrics>, concurrency: usize) -> Self {
+        let [slots, openings] = [concurrency, concurrency.div_ceil(3)].map(|count| Arc::new(Semaphore::new(count)));
+        Self { client, slots, openings, fence: Arc::default(), metrics }
     }
 
     pub fn client(&self) -> kube::Client {
@@ -90,6 +97,12 @@ impl Cluster {
     /// The same cluster, with a slot of its own and no fence.
     pub fn apart(&self) -> Self {
         Self { slots: Arc::new(Semaphore::new(1)), fence: Arc::default(), ..self.clone() }
+    }
+
+    /// To be held during the first of a runner's three creations. Only a third of the slots begin runners, so in a
+    /// burst the backlog waits here: runners that have begun get their pods, and busy labels wait behind few others.
+    pub async fn opening(&self) -> Result<SemaphorePermit<'_>, ApiError> {
+        self.openings.acquire().await.map_err(ApiError::unanswered)
     }
 
     pub fn act_until(&self, deadline: Instant) {

@@ -75,6 +75,7 @@ impl Executor {
     }
 
     async fn create(&self, target: &Target) -> Result<Outcome, ApiError> {
+        let _opening = self.cluster().opening().await?;
         let (kind, namespace) = (self.set.key.runner_kind(), &self.set.key.namespace);
         let runner = json!({
             "metadata": {

@@ -23,6 +23,16 @@ pub struct ScaleSetKeeper {
     pub(super) runner_sets: runner_set::State,
     pub(super) status: status::State,
     pub(super) deletion: deletion::State,
+    set_up_from: Option<Sources>,
+}
+
+/// All that a setup is made from. Most passes follow a report, and change none of it.
+#[derive(PartialEq)]
+struct Sources {
+    version: Option<String>,
+    parent: Option<String>,
+    link: Link,
+    has_proxy_secret: bool,
 }
 
 /// The resource as one pass of the keeper sees it.
@@ -30,6 +40,7 @@ pub(super) struct Pass {
     pub object: Arc<Raw>,
     pub resources: Snapshot,
     pub spec: AutoscalingRunnerSetSpec,
+    readable: bool,
     pub access: Result<Access, Problem>,
     /// What is wrong with the spec besides.
     pub problem: Option<Problem>,
@@ -51,7 +62,7 @@ impl Pass {
 impl Keeper for ScaleSetKeeper {
     fn new(set: Arc<Set>) -> Self {
         let (runner_sets, deletion) = Default::default();
-        Self { status: status::State::new(&set), set, listener: None, runner_sets, deletion }
+        Self { status: status::State::new(&set), set, listener: None, runner_sets, deletion, set_up_from: None }
     }
 
     async fn changed(&mut self) {
@@ -74,7 +85,7 @@ impl Keeper for ScaleSetKeeper {
             *self = Self::new(self.set.clone());
         }
         let mut pass = self.read(object, resources);
-        self.set.set_up(self.setup(&pass));
+        self.set_up(&pass);
         if !pass.deleting() && set::ensure_finalizer(&self.set, &pass.object, FINALIZER).await? {
             return Ok(None);
         }
@@ -91,7 +102,7 @@ impl Keeper for ScaleSetKeeper {
         }
         // A refusal here has to reach the status.
         let kept = runner_set::keep(&self.set, &mut pass, &mut self.runner_sets).await;
-        self.set.set_up(self.setup(&pass));
+        self.set_up(&pass);
         let refusal = kept.as_ref().err().filter(|error| matches!(error.code, Some(400 | 403 | 422)));
         pass.problem = pass.problem.take().or_else(|| refusal.cloned().map(Problem::from));
         self.write_status(&mut pass).await?;
@@ -101,7 +112,9 @@ impl Keeper for ScaleSetKeeper {
 
 impl ScaleSetKeeper {
     fn read(&mut self, object: Arc<Raw>, resources: Snapshot) -> Pass {
-        let (spec, access, problem) = match object.read_spec::<AutoscalingRunnerSetSpec>() {
+        let spec = object.read_spec::<AutoscalingRunnerSetSpec>();
+        let readable = spec.is_ok();
+        let (spec, access, problem) = match spec {
             Ok(spec) => {
                 let (access, problem) = (super::access(&spec), super::check(&spec).err());
                 (spec, access, problem)
@@ -112,7 +125,20 @@ impl ScaleSetKeeper {
             }
         };
         let link = self.listener.as_mut().map(|(_, listener)| listener.link()).unwrap_or_default();
-        Pass { object, resources, spec, access, problem, link, next: None }
+        Pass { object, resources, spec, readable, access, problem, link, next: None }
+    }
+
+    fn set_up(&mut self, pass: &Pass) {
+        let sources = Some(Sources {
+            version: pass.object.metadata.resource_version.clone(),
+            parent: runner_set::current(pass).map(|it| it.uid().to_owned()),
+            link: pass.link.clone(),
+            has_proxy_secret: self.runner_sets.has_proxy_secret(pass),
+        });
+        if sources != self.set_up_from {
+            self.set.set_up(self.setup(pass));
+            self.set_up_from = sources;
+        }
     }
 
     fn setup(&self, pass: &Pass) -> Setup {
@@ -126,7 +152,7 @@ impl ScaleSetKeeper {
                 info: runner::set_info(&self.set.key, Some(object), spec.min_runners, spec.max_runners),
                 presence: match object.deletion() {
                     Some(_) => Presence::Deleting,
-                    None if object.read_spec::<AutoscalingRunnerSetSpec>().is_err() => Presence::Missing,
+                    None if !pass.readable => Presence::Missing,
                     None => Presence::Present,
                 },
                 name_prefix: parent.map(|it| it.name().to_owned()).unwrap_or_default(),

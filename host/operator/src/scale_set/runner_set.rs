@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::keeper::Pass;
 use super::{metadata, runners};
 use crate::cluster::{ApiError, Raw, found, kinds};
-use crate::set::{Conditions, Input, Next, Pacing, Set, Snapshot};
+use crate::set::{Conditions, Input, Next, Pacing, Set, Snapshot, look_by};
 
 /// That of ARC's releases, which is the one that Pacer adds, and that of its development branch.
 const FINALIZERS: [&str; 2] =
@@ -160,7 +160,7 @@ async fn keep_proxy_secret(
     let interval: Duration = set.term.options.timing.credentials_interval.into();
     let fresh = state.proxy.as_ref().filter(|(.., at)| at.elapsed() < interval && state.has_proxy_secret(pass));
     if let Some((.., at)) = fresh {
-        pass.next = pass.next.into_iter().chain([*at + interval]).min();
+        look_by(*at + interval, &mut pass.next);
         return Ok(());
     }
     // The listener reads the same Secrets, and reports what is wrong with them.
@@ -205,7 +205,7 @@ pub(super) async fn remove(
                     set.send(Input::Evacuate(part.uid().to_owned()));
                     state.evacuated = Some(Instant::now());
                 }
-                *next = next.iter().copied().chain([Instant::now() + EVACUATE_EVERY]).min();
+                look_by(Instant::now() + EVACUATE_EVERY, next);
             }
             (Some(_), false) if part.finalizers().iter().any(|it| FINALIZERS.contains(&it.as_str())) => {
                 if part.read_spec::<EphemeralRunnerSetSpec>().is_ok_and(|it| it.ephemeral_runner_spec.proxy.is_some()) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pacer_api::AutoscalingRunnerSetStatus;
 use pacer_core::decision::scale::RunnerCounts;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::keeper::{Pass, ScaleSetKeeper};
@@ -60,7 +61,8 @@ impl ScaleSetKeeper {
             ..SetFigures::default()
         });
 
-        let (present, before): (AutoscalingRunnerSetStatus, _) = (object.read_status(), Stored::of(object));
+        let present: AutoscalingRunnerSetStatus = object.read_status();
+        let before = present.pacer.as_ref().and_then(|it| Stored::deserialize(it).ok()).unwrap_or_default();
         let mut stored = before.clone();
         stored.update(&report);
         if link.settled {

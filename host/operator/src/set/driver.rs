@@ -1,6 +1,6 @@
 //! The task that steps a set's fleet and starts its effects.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -28,6 +28,8 @@ struct Driver {
     templates: Templates,
     /// The UID of each runner's owner, by the runner's name.
     owners: HashMap<String, Arc<str>>,
+    /// Each of those once. It has runners while `owners` shares it.
+    owner_uids: BTreeSet<Arc<str>>,
     /// The scope whose budget the set has joined.
     scope: Option<String>,
     policies_missing_since: Option<Time>,
@@ -45,6 +47,7 @@ pub async fn run(set: Arc<Set>, mut inputs: mpsc::UnboundedReceiver<Input>, rout
         setup,
         templates: Templates::default(),
         owners: HashMap::new(),
+        owner_uids: BTreeSet::new(),
         scope: None,
         policies_missing_since: None,
         reported: Time::default(),
@@ -151,7 +154,9 @@ impl Driver {
                 versions.entry(object.name().to_owned()).and_modify(|it| *it = version.max(*it)).or_insert(version);
                 drop(versions);
                 if let Some(owner) = object.controller().filter(|_| !self.owners.contains_key(object.name())) {
-                    self.owners.insert(object.name().to_owned(), owner.uid.as_str().into());
+                    let uid = self.owner_uids.get(&*owner.uid).cloned().unwrap_or_else(|| owner.uid.as_str().into());
+                    self.owner_uids.insert(uid.clone());
+                    self.owners.insert(object.name().to_owned(), uid);
                 }
                 Some(Event::Runner(runner::view(&self.set, &self.setup, &object, &mut self.templates)))
             }
@@ -197,12 +202,12 @@ impl Driver {
     fn report(&mut self, now: Time) {
         self.reported = now;
         self.templates.forget_unused();
-        let owners: std::collections::BTreeSet<&str> = self.owners.values().map(|uid| &**uid).collect();
+        self.owner_uids.retain(|uid| Arc::strong_count(uid) > 1);
         let report = Some(Report {
             summary: self.fleet.summary(),
             record: self.fleet.record().clone(),
             drained: self.fleet.is_empty() && self.setup.view.presence != Presence::Present,
-            owners: owners.into_iter().map(str::to_owned).collect(),
+            owners: self.owner_uids.iter().map(|uid| uid.to_string()).collect(),
             policies: self.judge.trouble(),
             limiter: self.judge.limiter().cloned(),
         });

@@ -12,6 +12,11 @@ use crate::cluster::{ApiError, Raw};
 /// When to look again with no event, if sooner than usual.
 pub type Next = Option<Instant>;
 
+/// Has the keeper look again no later than `at`.
+pub fn look_by(at: Instant, next: &mut Next) {
+    *next = Some(next.map_or(at, |next| next.min(at)));
+}
+
 const USUALLY: Duration = Duration::from_secs(30);
 
 pub trait Keeper: Send {

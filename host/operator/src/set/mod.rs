@@ -13,7 +13,7 @@ use pacer_core::Pairs;
 use pacer_core::fleet::{Event, SetRecord, SetView, Summary};
 use tokio::sync::{Notify, mpsc, watch};
 
-pub use keeper::{Keeper, Next, ensure_finalizer};
+pub use keeper::{Keeper, Next, ensure_finalizer, look_by};
 pub use resources::{Resources, Snapshot};
 pub use status::{Conditions, Pacing, Stored};
 

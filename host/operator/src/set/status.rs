@@ -177,7 +177,7 @@ impl Pacing {
             (self.last_write, self.differs_since) = (Some(now), None);
             return true;
         }
-        *next = Some(next.map_or(at, |next| next.min(at)));
+        super::look_by(at, next);
         false
     }
 }
