@@ -17,16 +17,22 @@ pub struct Registry {
 impl Registry {
     /// None, and a line that the test harness cannot swallow, if `docker-registry` is not on PATH.
     pub fn start() -> Option<Self> {
+        Self::start_with(|_| {})
+    }
+
+    /// `change` gets the registry's configuration.
+    pub fn start_with(change: impl FnOnce(&mut serde_json::Value)) -> Option<Self> {
         let folder = tempfile::tempdir().unwrap();
         let (config, users) = (folder.path().join("config.yml"), folder.path().join("htpasswd"));
         std::fs::write(&users, format!("{USER}:{BCRYPT}\n")).unwrap();
-        let settings = serde_json::json!({
+        let mut settings = serde_json::json!({
             "version": "0.1",
             "log": {"accesslog": {"disabled": true}},
             "storage": {"filesystem": {"rootdirectory": folder.path()}},
             "http": {"addr": "127.0.0.1:0", "secret": "test"},
             "auth": {"htpasswd": {"realm": "test", "path": users}},
         });
+        change(&mut settings);
         std::fs::write(&config, settings.to_string()).unwrap();
         let process = match Command::new("docker-registry").arg("serve").arg(config).stderr(Stdio::piped()).spawn() {
             Ok(process) => process,
@@ -42,7 +48,7 @@ impl Registry {
         };
         let mut registry = Self { host: String::new(), folder, process };
         let mut lines = BufReader::new(registry.process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address = |line: String| Some(line.split_once("listening on ")?.1.split('"').next()?.to_owned());
+        let address = |line: String| Some(line.split_once("listening on ")?.1.split(['"', ',']).next()?.to_owned());
         registry.host = lines.find_map(address).expect("docker-registry ended before it listened");
         std::thread::spawn(move || lines.for_each(drop));
         Some(registry)

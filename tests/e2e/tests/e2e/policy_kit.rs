@@ -1,7 +1,6 @@
 //! What the tests of policy sources share.
 
 #[path = "../../../../host/policies/tests/policies/registry.rs"]
-#[expect(dead_code, reason = "these tests leave the registry's files alone")]
 mod registry;
 
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
