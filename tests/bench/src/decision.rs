@@ -10,7 +10,7 @@ pub async fn measure(options: &Options, report: &mut Report<'_>) -> Result<()> {
     let mut command = Command::new(options.decision_bench.as_deref().unwrap_or("cargo".as_ref()));
     match options.decision_bench {
         Some(_) => command.arg("--bench"),
-        None => command.args(["bench", "--quiet", "--package=pacer-engine", "--bench=call", "--"]),
+        None => command.args(["bench", "--quiet", "--workspace", "--locked", "--bench=call", "--"]),
     };
     let home = Scratch::new()?;
     command.args(["--output-format=bencher", "--warm-up-time=1", "--measurement-time=2", "^(empty|stock)$"]);

@@ -6,13 +6,15 @@ use serde::Serialize;
 
 use crate::{contender::Contender, options::Sizes};
 
-/// Less is better in all of them.
+/// Less is better in all of them but `Spare`, which is a trade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Figure {
     Burst,
     SteadyMedian,
     SteadyTail,
+    Spare,
+    SteadyMedianOfAll,
     Writes,
     Calls,
     Memory,
@@ -33,6 +35,8 @@ impl Figure {
             Self::Burst => format!("Burst of {jobs} jobs: until every pod exists (s)"),
             Self::SteadyMedian => format!("{rate} jobs a second: assignment to pod, median (ms)"),
             Self::SteadyTail => format!("{rate} jobs a second: assignment to pod, p99 (ms)"),
+            Self::Spare => "Jobs that found a spare pod (%)".into(),
+            Self::SteadyMedianOfAll => "The median with those as 0 (ms)".into(),
             Self::Writes => "Kubernetes writes for each job".into(),
             Self::Calls => "GitHub calls for each job".into(),
             Self::Memory => format!("Memory with {} sets and {jobs} runners (MiB)", sets + idle_sets),

@@ -20,7 +20,6 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::Parser;
 
-use contender::Contender;
 use options::{Measure, Options};
 use report::Report;
 
@@ -36,18 +35,15 @@ async fn main() -> Result<()> {
     let mut report = Report::new(&options);
     report.save()?;
     for run in 1..=options.runs {
-        let long = options.long_runs.is_none_or(|most| run <= most);
         for contender in options.contenders() {
-            if contender != Contender::ArcDefault || long {
-                let part = async |report: &mut Report| scenario::side_by_side(&options, contender, report).await;
-                attempt(&mut report, &format!("Run {run}, {}", contender.name()), part).await?;
-            }
+            let part = async |report: &mut Report| scenario::side_by_side(&options, contender, report).await;
+            attempt(&mut report, &format!("Run {run}, {}", contender.name()), part).await?;
         }
         if options.wants(Measure::Decision) {
             let part = async |report: &mut Report| decision::measure(&options, report).await;
             attempt(&mut report, &format!("Run {run}, one decision"), part).await?;
         }
-        if options.wants(Measure::Scale) && long {
+        if options.wants(Measure::Scale) && options.scale_runs.is_none_or(|most| run <= most) {
             let part = async |report: &mut Report| scenario::growth(&options, report).await;
             attempt(&mut report, &format!("Run {run}, a small and a large fleet"), part).await?;
         }

@@ -48,9 +48,9 @@ pub struct Options {
     pub decision_bench: Option<PathBuf>,
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = positive())]
     pub runs: usize,
-    /// Fewer runs for the two parts that take minutes: ARC at its defaults, and `scale`
+    /// Fewer runs for `scale`, which takes longer than all the rest
     #[arg(long, value_name = "N")]
-    pub long_runs: Option<usize>,
+    pub scale_runs: Option<usize>,
     /// Take only these measures
     #[arg(long, value_delimiter = ',', value_name = "MEASURE")]
     only: Vec<Measure>,

@@ -90,7 +90,7 @@ impl<'a> Report<'a> {
 fn word(verdict: &Verdict) -> String {
     match verdict.met.zip(verdict.limit) {
         Some((true, _)) => format!("{}: met", verdict.target),
-        Some((false, limit)) => format!("{}: **missed** ({})", verdict.target, rounded(limit)),
+        Some((false, limit)) => format!("{}: **missed** ({})", verdict.target, rounded(limit.max(0.0))),
         None => format!("{}: not measured", verdict.target),
     }
 }

@@ -86,13 +86,17 @@ async fn steady(stage: &mut Stage<'_>, contender: Contender, report: &mut Report
     let wait = |job: &u64| {
         let job = stage.github.job(*job)?;
         let appeared = *stage.pods.seen.lock().appeared.get(job.pod?.split_once('/')?.1)?;
-        // A job that finds a spare pod has not waited for one.
         Some(appeared.duration_since(job.assigned?).as_secs_f64().max(0.0) * 1000.0)
     };
-    let waits: Vec<f64> = jobs.iter().map(wait).collect::<Option<_>>().context("a job ran on a pod that nobody saw")?;
-    for (figure, rank) in [(Figure::SteadyMedian, 50), (Figure::SteadyTail, 99)] {
-        report.add(figure, contender, percentile(&waits, rank).context("there was no job")?);
+    let all: Vec<f64> = jobs.iter().map(wait).collect::<Option<_>>().context("a job ran on a pod that nobody saw")?;
+    // A job that finds a spare pod has not waited, and says nothing of how long making one takes.
+    let waits: Vec<f64> = all.iter().copied().filter(|wait| *wait > 0.0).collect();
+    let ranks =
+        [(Figure::SteadyMedian, &waits, 50), (Figure::SteadyTail, &waits, 99), (Figure::SteadyMedianOfAll, &all, 50)];
+    for (figure, waits, rank) in ranks {
+        report.add(figure, contender, percentile(waits, rank).context("no job waited for a pod")?);
     }
+    report.add(Figure::Spare, contender, (all.len() - waits.len()) as f64 * 100.0 / all.len() as f64);
     for (figure, tally) in [(Figure::Writes, used.writes), (Figure::Calls, used.calls)] {
         report.add(figure, contender, tally.values().sum::<u64>() as f64 / jobs.len() as f64);
         report.itemize(figure, contender, tally);

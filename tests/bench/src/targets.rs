@@ -26,7 +26,7 @@ pub fn verdicts(figure: Figure, samples: &Samples, sizes: &Sizes) -> Vec<Verdict
             ("1.5 times as fast as ARC tuned", times(1.0 / 1.5, ArcTuned)),
             ("within 1.3 times the floor", times(1.3, Floor)),
         ],
-        Figure::SteadyMedian | Figure::SteadyTail => vec![
+        Figure::SteadyMedian | Figure::SteadyTail | Figure::SteadyMedianOfAll => vec![
             ("half of ARC default", times(0.5, ArcDefault)),
             ("below ARC tuned", times(1.0, ArcTuned).map(f64::next_down)),
         ],
@@ -42,7 +42,7 @@ pub fn verdicts(figure: Figure, samples: &Samples, sizes: &Sizes) -> Vec<Verdict
         Figure::LargeMemory => {
             vec![("no worse than linear", own(sizes.large as f64 / sizes.jobs as f64, Figure::SmallMemory))]
         }
-        Figure::EmptyCall | Figure::SmallCpu | Figure::SmallMemory => Vec::new(),
+        Figure::Spare | Figure::EmptyCall | Figure::SmallCpu | Figure::SmallMemory => Vec::new(),
     };
     let pacer = samples.median(figure, Pacer);
     let judge = |(target, limit)| Verdict { target, limit, met: pacer.zip(limit).map(|(pacer, most)| pacer <= most) };
