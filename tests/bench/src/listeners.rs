@@ -16,6 +16,8 @@ use pacer_testbed::{
 };
 use serde_json::Value;
 
+use crate::stage::{API_VERSION, SYSTEM, Stage};
+
 pub const IMAGE: &str = "registry.invalid/arc-listener:latest";
 
 /// The listener reads its identity from a fixed path, so it gets a mount namespace in which that leads to its folder.
@@ -73,6 +75,27 @@ impl LocalPods for Listeners {
             if container.image.as_deref() == Some(IMAGE) { self.prepare(pod).await.map(Some) } else { Ok(None) }
         })
     }
+}
+
+/// Deletes listeners whose EphemeralRunnerSet does not exist, as an administrator would, and ARC makes new ones.
+///
+/// ARC can make two of those for a new set, and delete the one that its listener names. That listener fails for ever.
+pub async fn replace_orphans(stage: &Stage<'_>) -> Result<()> {
+    let path = format!("/apis/{API_VERSION}/namespaces/{SYSTEM}/autoscalinglisteners");
+    let listeners: Value = stage.client.request(http::Request::get(&path).body(Vec::new())?).await?;
+    let runner_sets = stage.first_names("ephemeralrunnersets").await?;
+    for listener in listeners["items"].as_array().into_iter().flatten() {
+        let (metadata, named) = (&listener["metadata"], &listener["spec"]["ephemeralRunnerSetName"]);
+        if metadata["deletionTimestamp"].is_null() && !runner_sets.iter().any(|name| named == name) {
+            let name = metadata["name"].as_str().context("a listener has no name")?;
+            eprintln!("  replacing the listener {name}, whose runner set {named} is gone");
+            let request = http::Request::delete(format!("{path}/{name}")).body(Vec::new())?;
+            if let Err(error) = stage.client.request_text(request).await {
+                eprintln!("  cannot delete it: {error}");
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The folder of each listener that was started, with its `log` and `pid`.

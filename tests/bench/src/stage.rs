@@ -160,6 +160,11 @@ impl<'a> Stage<'a> {
             post(&self.client, &collection("autoscalingrunnersets"), &set).await?;
         }
         self.until("every set polls", async |stage| {
+            if matches!(stage.contender, Contender::ArcDefault | Contender::ArcTuned) {
+                listeners::replace_orphans(stage).await?;
+                // Those lists are not free, and ARC takes seconds anyway.
+                sleep(Duration::from_secs(1)).await;
+            }
             let polling = stage.github.scale_sets().iter().filter(|set| set.capacity.is_some()).count();
             Ok(numbers.end.saturating_sub(polling))
         })
