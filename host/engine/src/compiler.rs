@@ -94,3 +94,29 @@ fn pool(limits: &SandboxLimits) -> PoolingAllocationConfig {
         .pagemap_scan(wasmtime::Enabled::Auto);
     pool
 }
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    fn by_winch(bytes: &[u8]) -> bool {
+        let compiler = Compiler::new(SandboxLimits::default()).unwrap();
+        wasmtime::Engine::same(compiler.compile(bytes).unwrap().engine(), compiler.winch.as_ref().unwrap())
+    }
+
+    #[test]
+    fn the_slow_compiler_gets_only_what_the_quick_one_cannot_run() {
+        assert!(by_winch(crate::bundled_bytes(crate::STOCK).unwrap()));
+        let fill = "(func (param $n i32) (memory.fill (i32.const 0) (i32.const 0) (local.get $n)))";
+        let long_fill = "(func (param $n i64) (memory.fill (i64.const 0) (i32.const 0) (local.get $n)))";
+        for (items, expected) in [
+            (format!("(memory 1) {fill}"), true),
+            (format!("(memory i64 1) {long_fill}"), false),
+            ("(func $leaf) (func (return_call $leaf))".to_owned(), true),
+            ("(func $a (return_call $b)) (func $b (return_call $a))".to_owned(), false),
+        ] {
+            let component = wat::parse_str(format!("(component (component (core module {items})))")).unwrap();
+            assert_eq!(by_winch(&component), expected, "{items}");
+        }
+    }
+}

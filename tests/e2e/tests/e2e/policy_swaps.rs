@@ -6,18 +6,24 @@ use pacer_e2e::*;
 
 use crate::policy_kit::*;
 
-/// Makes modules of 500 KiB, each with a digest of its own, that answer `health` with "keep, for ten minutes".
+/// Makes modules, each with a digest of its own, that answer `health` with "keep, for ten minutes".
 ///
-/// They are nearly all data, which a leak would show, since the tests' unoptimized build is slow to compile code.
-fn modules() -> impl Iterator<Item = Vec<u8>> {
+/// They hold so many bytes of `data`, and about so many of `code`: loops, loads and stores.
+fn modules(data: usize, code: usize) -> impl Iterator<Item = Vec<u8>> {
     const MARK: &str = "edition.";
+    let sums = "block loop
+        local.get 0 local.get 1 i32.ge_u br_if 1
+        local.get 0 local.get 2 local.get 0 i32.load offset=4 i32.add local.tee 2 i32.store
+        local.get 0 i32.const 8 i32.add local.set 0 br 0
+    end end ";
+    let function = format!("(func (param i32 i32) (result i32) (local i32) {} local.get 2)", sums.repeat(20));
     let mut resolve = wit_parser::Resolve::new();
     resolve.push_dir(repository_root().join("wit/0.1.0")).unwrap();
     let package = resolve.push_str("it.wit", "package a:b; world it { export pacer:policy/health@0.1.0; }").unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
     let text = format!(
         r#"(module
-            (memory (export "memory") 10)
+            (memory (export "memory") 16)
             (data (i32.const 65536) "{MARK}{}")
             (global $free (mut i32) (i32.const 64))
             (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
@@ -26,8 +32,13 @@ fn modules() -> impl Iterator<Item = Vec<u8>> {
                 (global.set $free))
             (func (export "pacer:policy/health@0.1.0#decide") (param i32) (result i32)
                 (i64.store (i32.const 16) (i64.const 600000))
-                (i32.const 0)))"#,
-        "x".repeat(500 << 10)
+                (i32.const 0))
+            ;; As optimizers make them. It must not cost the quick compiler.
+            (func (param i32 i32 i32 i32) (result i32)
+                (return_call 0 (local.get 0) (local.get 1) (local.get 2) (local.get 3)))
+            {})"#,
+        "x".repeat(data),
+        function.repeat(code / 748),
     );
     let mut core = wat::parse_str(text).unwrap();
     wit_component::embed_component_metadata(&mut core, &resolve, world, wit_component::StringEncoding::UTF8).unwrap();
@@ -40,6 +51,9 @@ fn modules() -> impl Iterator<Item = Vec<u8>> {
 }
 
 /// The set is idle and its timers are minutes long, so only the swap itself can bring a decision in time.
+///
+/// With `SWAP_STRICT=1`, for a release build on an idle machine, modules are all code and every swap has to be in time.
+/// Otherwise they are a tenth code, and the best of a few tries counts, since other tests share the cores.
 #[tokio::test]
 async fn a_swap_by_each_source_is_decided_on_within_two_seconds() {
     let Some(registry) = Registry::start() else { return };
@@ -49,13 +63,14 @@ async fn a_swap_by_each_source_is_decided_on_within_two_seconds() {
     world.wait_for_idle_runners(1).await;
     log_in(&world, &registry).await;
 
-    let mut modules = modules();
+    let strict = std::env::var_os("SWAP_STRICT").is_some();
+    let mut modules = if strict { modules(0, 1000 << 10) } else { modules(900 << 10, 100 << 10) };
+    assert!((1_000_000..1 << 20).contains(&modules.next().unwrap().len()), "just under 1 MiB");
     for source in ["directory", "config-map", "bundled", "digest", "tag"] {
-        // Other tests share the cores, so the bound is on the best of a few tries.
         let mut times = Vec::new();
         // A tag that has moved is seen only at its next check.
         let bound = if source == "tag" { secs(2) + secs(1) } else { secs(2) };
-        while times.len() < 2 || times.iter().all(|time| *time > bound) {
+        while times.len() < if strict { 5 } else { 2 } || times.iter().all(|time| *time > bound) {
             assert!(times.len() < 8, "swaps by {source} took {times:?}");
             let (module, mut decisions) = (modules.next().unwrap(), Decisions::from_now(&world.operator));
             let pinned =
@@ -82,6 +97,7 @@ async fn a_swap_by_each_source_is_decided_on_within_two_seconds() {
             times.push(written.elapsed());
         }
         println!("swaps by {source}: {times:.2?}");
+        assert!(!strict || times.iter().all(|time| *time <= bound));
     }
     assert_no_password_in(&world.operator.log());
 }
@@ -98,7 +114,7 @@ async fn a_hundred_swaps_during_two_hundred_jobs_lose_no_job_no_session_and_no_m
     world.set("ci").min(1).max(30).apply().await;
     let (mut jobs, mut memory) = (Vec::new(), Vec::new());
     let mut decisions = Decisions::from_now(&world.operator);
-    for (swap, module) in modules().take(100).enumerate() {
+    for (swap, module) in modules(500 << 10, 15 << 10).take(100).enumerate() {
         jobs.extend(world.github.queue(2, &JobSpec::on("ci").lasting(secs(1))));
         if swap % 2 == 0 {
             world.write_policy_file("file.wasm", &module);
