@@ -41,8 +41,8 @@ impl Compiler {
         };
         // Its errors name places in the file as the user has it.
         let cranelift = self.cranelift.get_or_init(|| engine(Strategy::Cranelift, &self.limits));
-        let component = Component::from_binary(cranelift.as_ref().map_err(Clone::clone)?, bytes)
-            .map_err(|error| LoadError::Invalid(one_line(format!("{error:#}"))))?;
+        let component =
+            Component::from_binary(cranelift.as_ref().map_err(Clone::clone)?, bytes).map_err(LoadError::invalid)?;
         if let Some(refusal) = refusal {
             tracing::info!("a module needed the slower compiler: {}", one_line(format!("{refusal:#}")));
         }

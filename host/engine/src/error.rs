@@ -99,6 +99,12 @@ pub struct Failure {
     pub message: String,
 }
 
+impl LoadError {
+    pub(crate) fn invalid(error: wasmtime::Error) -> Self {
+        Self::Invalid(one_line(format!("{error:#}")))
+    }
+}
+
 impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: one_line(message.into()) }

@@ -41,18 +41,17 @@ impl Module {
         digest: &str,
         size: usize,
     ) -> Result<Self, LoadError> {
-        let invalid = |error: wasmtime::Error| LoadError::Invalid(one_line(format!("{error:#}")));
         check_names(component)?;
         check_memory(component, sandbox.limits.memory_bytes)?;
         let mut linker = Linker::new(component.engine());
-        wasi::link(&mut linker, component).map_err(invalid)?;
-        let pre = linker.instantiate_pre(component).map_err(invalid)?;
+        wasi::link(&mut linker, component).map_err(LoadError::invalid)?;
+        let pre = linker.instantiate_pre(component).map_err(LoadError::invalid)?;
         let exports = v0_1_0::Exports::find(&pre)?;
         let decisions: Vec<_> = Decision::ALL.into_iter().filter(|decision| exports.has(*decision)).collect();
         if decisions.is_empty() {
             return Err(LoadError::NoDecision);
         }
-        component.initialize_copy_on_write_image().map_err(invalid)?;
+        component.initialize_copy_on_write_image().map_err(LoadError::invalid)?;
         Ok(Self { sandbox, pre, exports, decisions, digest: digest.into(), size })
     }
 

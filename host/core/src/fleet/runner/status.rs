@@ -10,12 +10,12 @@ use crate::{Span, Time};
 
 /// How long a change that nothing depends on waits for others to share its write.
 const LAZY: Span = Span::seconds(2);
+/// How long such a change gives way to other work.
+const LONGEST_YIELD: Span = Span::seconds(30);
 /// A runner goes within seconds of its job's end, so that news is seldom worth a write of its own.
 const LAZY_COMPLETION: Span = Span::seconds(30);
 /// The API server drops a request after a minute. Until then one that timed out may overwrite a later one.
 const LAST_LANDING: Span = Span::seconds(90);
-/// How long such a change gives way to other work.
-const LONGEST_YIELD: Span = Span::seconds(30);
 
 /// What a set is asking of the API server.
 #[derive(Default)]
