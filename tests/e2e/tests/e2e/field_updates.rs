@@ -83,6 +83,10 @@ async fn the_old_runners_keep_serving_while_the_new_template_is_broken() {
         world.set(name).min(3).max(max).apply().await;
     }
     world.wait_for_idle_runners(6).await;
+    // GitHub may know before the operator does, and an old runner that has not started is replaced at once.
+    for name in ["roomy", "full"] {
+        world.wait_for(Kind::SET, name, |set| set["status"]["runningEphemeralRunners"] == 3).await;
+    }
     let old = registered(&world);
 
     world.set("roomy").min(3).max(10).tag("exit-1").apply().await;
